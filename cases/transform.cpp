@@ -1,0 +1,133 @@
+#include "cases/transform.h"
+
+#include <algorithm>
+
+namespace losscheck {
+namespace {
+
+/// The number of valid entries along a symbol axis, in one frame.
+Index valid_positions(const Problem& problem, char axis, Index sequence, Index frame) {
+  const Index symbols = problem.symbols(sequence);
+  if (axis == 'U') return symbols;
+  if (axis == 'S') return 2 * symbols + 1;
+  return std::max<Index>(symbols + 1 - (axis == 'R' ? problem.window_start(sequence, frame) : 0), 0);
+}
+
+}  // namespace
+
+Problem with_dtype(Problem problem, Dtype dtype) {
+  for (auto& [name, tensor] : problem.inputs) tensor = tensor.as(spec(problem.op).find(name)->dtype(dtype));
+  return problem;
+}
+
+Arrays select_sequences(Op op, const Arrays& arrays, const std::vector<Index>& sequences) {
+  Arrays selected = arrays;
+  for (auto& [name, tensor] : selected) {
+    if (!spec(op).find(name)->axes.starts_with('B')) continue;
+    Shape shape = tensor.shape();
+    shape[0] = std::ssize(sequences);
+    Tensor rows(tensor.dtype(), shape);
+    const Index bytes = dense_strides(shape)[0] * facts(tensor.dtype()).bytes;
+    for (Index b = 0; b < shape[0]; ++b) std::copy_n(tensor.data() + sequences[b] * bytes, bytes, rows.data() + b * bytes);
+    tensor = rows;
+  }
+  return selected;
+}
+
+Problem select_sequences(Problem problem, const std::vector<Index>& sequences) {
+  problem.inputs = select_sequences(problem.op, problem.inputs, sequences);
+  return problem;
+}
+
+Arrays resize(Op op, const Arrays& arrays, const Sizes& sizes) {
+  Arrays resized = arrays;
+  for (auto& [name, tensor] : resized) {
+    const Shape shape = spec(op).find(name)->shape(sizes);
+    if (shape == tensor.shape()) continue;
+    Shape shared = shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) shared[axis] = std::min(shape[axis], tensor.shape()[axis]);
+    Tensor result(tensor.dtype(), shape);
+    copy_strided(shared, facts(tensor.dtype()).bytes, tensor.data(), dense_strides(tensor.shape()), result.data(),
+                 dense_strides(shape));
+    tensor = result;
+  }
+  return resized;
+}
+
+Problem with_padded_sizes(Problem problem, Index frames, Index symbols) {
+  Sizes sizes = problem.sizes();
+  const Index old_frames = sizes.frames;
+  std::vector<Index> starts;
+  if (problem.inputs.contains("ranges")) {
+    for (Index b = 0; b < sizes.batch; ++b) {
+      const Index valid = std::min(problem.frames(b), old_frames);
+      // Padded frames repeat the last window, so that they are valid ranges too.
+      for (Index t = 0; t < frames; ++t) starts.push_back(valid == 0 ? 0 : problem.window_start(b, std::min(t, valid - 1)));
+    }
+  }
+  sizes.frames = frames;
+  sizes.symbols = symbols;
+  problem.inputs = resize(problem.op, problem.inputs, sizes);
+  if (problem.inputs.contains("ranges")) {
+    problem.inputs["ranges"] = ranges_from_starts(starts, sizes.batch, frames, sizes.width);
+  }
+  return problem;
+}
+
+Problem trimmed(const Problem& problem) {
+  const Sizes sizes = problem.sizes();
+  Index frames = 0;
+  Index symbols = problem.op == Op::rnnt_pruned ? sizes.width - 1 : 0;
+  for (Index b = 0; b < sizes.batch; ++b) {
+    frames = std::max(frames, problem.frames(b));
+    symbols = std::max(symbols, problem.symbols(b));
+    for (Index t = 0; problem.op == Op::rnnt_pruned && t < problem.frames(b); ++t) {
+      symbols = std::max(symbols, problem.window_start(b, t) + sizes.width - 1);
+    }
+  }
+  return with_padded_sizes(problem, frames, symbols);
+}
+
+void for_each_padding(const Problem& problem, const ArraySpec& array, const std::function<void(Index, Index)>& visit) {
+  const std::string& axes = array.axes;
+  if (axes.size() < 2 || problem.op == Op::prune_gather || array.name == "ranges") return;
+  const Shape shape = array.shape(problem.sizes());
+  const Shape strides = dense_strides(shape);
+  const auto visit_tail = [&](Index base, std::size_t axis, Index valid) {
+    if (valid < shape[axis]) visit(base + valid * strides[axis], (shape[axis] - valid) * strides[axis]);
+  };
+  for (Index b = 0; b < shape[0]; ++b) {
+    if (axes[1] != 'T' && axes[1] != 'N') {
+      visit_tail(b * strides[0], 1, valid_positions(problem, axes[1], b, 0));
+      continue;
+    }
+    const Index frames = problem.frames(b) + (axes[1] == 'N' ? 1 : 0);
+    for (Index t = 0; axes[2] != 'V' && t < frames; ++t) {
+      visit_tail(b * strides[0] + t * strides[1], 2, valid_positions(problem, axes[2], b, t));
+    }
+    visit_tail(b * strides[0], 1, frames);
+  }
+}
+
+Problem with_padding_values(Problem problem, double real, Index label) {
+  for (const ArraySpec& array : spec(problem.op).inputs) {
+    const bool counts = array.name == "lm" && problem.options.am_only_scale != 0;
+    if (counts || !problem.inputs.contains(array.name)) continue;
+    Tensor tensor = problem[array.name].clone();
+    const double value = array.role == Role::integer ? static_cast<double>(label) : real;
+    for_each_padding(problem, array, [&](Index first, Index count) { tensor.fill(first, count, value); });
+    problem.inputs[array.name] = tensor;
+  }
+  return problem;
+}
+
+Tensor ranges_from_starts(const std::vector<Index>& starts, Index batch, Index frames, Index width) {
+  Tensor ranges(Dtype::int32, {batch, frames, width});
+  Index flat = 0;
+  for (const Index start : starts) {
+    for (Index r = 0; r < width; ++r) ranges.set(flat++, static_cast<double>(start + r));
+  }
+  return ranges;
+}
+
+}  // namespace losscheck

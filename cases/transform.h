@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "cases/problem.h"
+
+/// New problems from old ones. None of these changes its argument.
+namespace losscheck {
+
+/// Every array in the dtype that a candidate takes it in.
+[[nodiscard]] Problem with_dtype(Problem problem, Dtype dtype);
+
+/// The rows `sequences` of each array that has a batch axis, in that order.
+[[nodiscard]] Arrays select_sequences(Op op, const Arrays& arrays, const std::vector<Index>& sequences);
+[[nodiscard]] Problem select_sequences(Problem problem, const std::vector<Index>& sequences);
+
+/// Each array cut to `sizes`, or grown with zeros.
+[[nodiscard]] Arrays resize(Op op, const Arrays& arrays, const Sizes& sizes);
+/// The same sequences with T and U set to these sizes, which must hold them.
+[[nodiscard]] Problem with_padded_sizes(Problem problem, Index frames, Index symbols);
+/// The same sequences with the least padding.
+[[nodiscard]] Problem trimmed(const Problem& problem);
+
+/// Calls `visit(first, count)` for each run of elements of `array` that lies past its sequence's lengths.
+void for_each_padding(const Problem& problem, const ArraySpec& array, const std::function<void(Index, Index)>& visit);
+/// The padding of real inputs set to `real`, and that of `targets` to `label`. Padding that counts is kept.
+[[nodiscard]] Problem with_padding_values(Problem problem, double real, Index label);
+
+/// Ranges [B, T, width] from the first position of each window.
+[[nodiscard]] Tensor ranges_from_starts(const std::vector<Index>& starts, Index batch, Index frames, Index width);
+
+}  // namespace losscheck

@@ -1,0 +1,48 @@
+#include "reference/pruning.h"
+
+#include "cases/transform.h"
+#include "reference/sequence.h"
+
+namespace losscheck::reference {
+
+std::vector<StartScore> start_scores(const Problem& problem, Index width, Index sequence, Index frame) {
+  const Shape& shape = problem["blank_occupancy"].shape();
+  const Index row = sequence * shape[1] + frame;
+  const auto symbols = static_cast<std::size_t>(problem.symbols(sequence));
+  Eigen::ArrayXd blank = Eigen::ArrayXd::Zero(shape[2]);
+  Eigen::ArrayXd entering = Eigen::ArrayXd::Zero(shape[2]);
+  problem["blank_occupancy"].read(row * shape[2], {blank.data(), symbols + 1});
+  problem["symbol_occupancy"].read(row * (shape[2] - 1), {entering.data() + 1, symbols});
+
+  std::vector<StartScore> scores(shape[2] + 1 - width);
+  for (Index s = 0; s < std::ssize(scores); ++s) {
+    scores[s] = {-entering[s], std::abs(entering[s])};
+    for (Index u = s; u < s + width; ++u) scores[s] = {scores[s].score + blank[u], scores[s].size + std::abs(blank[u])};
+    if (std::isnan(scores[s].score)) scores[s] = {-std::numeric_limits<double>::infinity(), 0};
+  }
+  return scores;
+}
+
+Index final_start(const Problem& problem, Index width, Index sequence) {
+  return std::max<Index>(problem.symbols(sequence) + 1 - width, 0);
+}
+
+void solve_ranges(const Problem& problem, const Request& /*request*/, Answer& answer) {
+  const Sizes sizes = problem.sizes();
+  const Index step = largest_step(problem.options, sizes.width);
+  std::vector<Index> starts(sizes.batch * sizes.frames);
+  for_each_sequence(sizes.batch, [&](Index b) {
+    const Index last = final_start(problem, sizes.width, b);
+    BandState state{last, last};
+    for (Index t = sizes.frames; t-- > 0;) {
+      if (t < problem.frames(b) - 1) {
+        const std::vector<StartScore> scores = start_scores(problem, sizes.width, b, t);
+        state = state.before(std::ranges::max_element(scores, {}, &StartScore::score) - scores.begin(), step);
+      }
+      starts[b * sizes.frames + t] = state.start(t, step);
+    }
+  });
+  answer.outputs["ranges"] = ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
+}
+
+}  // namespace losscheck::reference
