@@ -1,0 +1,34 @@
+set(kernel_sources api.cu arguments.cu batch.cu ctc.cu ctc_lattice.cu gather.cu joiner.cu ranges.cu rnnt.cu simple.cu
+                   simple_gradient.cu simple_scores.cu tdt.cu transducer_lattice.cu)
+list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+
+losscheck_library(kernels_header INTERFACE)
+target_include_directories(losscheck_kernels_header INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+
+if(LOSSCHECK_CUDA)
+  losscheck_library(kernels ${kernel_sources})
+  target_link_libraries(losscheck_kernels PUBLIC losscheck::kernels_header CUDA::cudart_static)
+  # The same bits everywhere: nothing is fused, flushed or approximated unless the source says so.
+  target_compile_options(losscheck_kernels PRIVATE --fmad=false --ftz=false --prec-div=true --expt-relaxed-constexpr)
+  if(LOSSCHECK_TESTS)
+    # For the audit, which reads the PTX.
+    target_compile_options(losscheck_kernels PRIVATE --keep --keep-dir=${CMAKE_CURRENT_BINARY_DIR}/intermediate)
+    file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/intermediate)
+  endif()
+endif()
+
+if(LOSSCHECK_HARNESS)
+  add_subdirectory(emulator)
+  losscheck_library(devices runtime/emulated_device.cpp)
+  target_link_libraries(losscheck_devices PUBLIC losscheck::emulated_kernels)
+  if(LOSSCHECK_CUDA)
+    list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+    target_sources(losscheck_devices PRIVATE runtime/gpu.cpp)
+    target_compile_definitions(losscheck_devices PRIVATE LOSSCHECK_ARCHITECTURES="${architectures}")
+    target_link_libraries(losscheck_devices PUBLIC losscheck::kernels)
+  else()
+    target_sources(losscheck_devices PRIVATE runtime/no_gpu.cpp)
+  endif()
+endif()
+
+losscheck_tests(kernels losscheck::devices)

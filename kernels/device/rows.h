@@ -1,0 +1,224 @@
+#pragma once
+
+// The softmax of long rows, and its gradient: the two passes over the logits, which take most of a loss's time.
+//
+// Each lane of a warp *owns* one row, and does that row's index arithmetic and scalar work. The warp then sweeps the
+// owned rows a few at a time, a group of lanes to each. The group's size, and so the order of every sum, depends on the
+// number of classes alone.
+#include "kernels/device/extended.h"
+#include "kernels/device/views.h"
+
+namespace losscheck::kernels::LOSSCHECK_BUILD {
+
+constexpr int packs_per_lane = 4;
+constexpr int classes_per_lane = packs_per_lane * pack_size;
+
+/// How a launch shares out rows.
+struct RowPlan {
+  int64_t rows;
+  int classes;
+  int group_bits = 0;  ///< A group has 2^group_bits lanes.
+  int rows_per_warp;
+
+  RowPlan(int64_t row_count, int64_t class_count) : rows(row_count), classes(static_cast<int>(class_count)) {
+    while (group() < warp_size && group() * classes_per_lane < classes) ++group_bits;
+    // More rows to a warp share out the scalar work, while there are warps enough to fill a GPU.
+    constexpr int64_t enough_warps = 16384;
+    const int most_rows = greater(warp_size / group(), classes > 2048 ? 2 : 8);
+    rows_per_warp = warp_size / group();
+    while (rows_per_warp < most_rows && rows / rows_per_warp >= 2 * enough_warps) rows_per_warp *= 2;
+  }
+
+  [[nodiscard]] __host__ __device__ int group() const { return 1 << group_bits; }
+  [[nodiscard]] int64_t threads() const { return divide_up(rows, rows_per_warp) * warp_size; }
+
+  /// The row that the calling lane owns, or -1.
+  [[nodiscard]] __device__ int64_t owned_row() const {
+    const int64_t row = global_warp() * rows_per_warp + lane_index();
+    return lane_index() < rows_per_warp && row < rows ? row : -1;
+  }
+};
+
+/// A lane's part in one pass of the warp over some of its rows.
+struct RowPass {
+  int owner;      ///< The lane that owns the row which this lane's group works on.
+  int member;     ///< This lane's place in its group.
+  int own_group;  ///< The first lane of the group that works on this lane's own row, or -1 if none does.
+};
+
+/// Calls `work(pass)`, in all lanes together, until every row whose owner passes `wanted` has been worked on.
+template <typename Work>
+__device__ inline void for_each_pass(const RowPlan& plan, bool wanted, Work work) {
+  const int rows_per_pass = warp_size >> plan.group_bits;
+  const unsigned pass_mask = all_lanes >> (warp_size - rows_per_pass);
+  const unsigned owners = __ballot_sync(all_lanes, wanted);
+  const int lane = lane_index();
+  for (int first = 0; first < plan.rows_per_warp; first += rows_per_pass) {
+    if ((owners >> first & pass_mask) == 0) continue;
+    const bool own_turn = lane >= first && lane < first + rows_per_pass;
+    work(RowPass{first + (lane >> plan.group_bits), lane & (plan.group() - 1),
+                 own_turn ? (lane - first) << plan.group_bits : -1});
+  }
+}
+
+/// A row's probabilities are exp(x - shift) * scale.
+template <typename Real>
+struct alignas(2 * sizeof(Real)) Normaliser {
+  Real shift;
+  Real scale;  ///< NaN if the row holds NaN or +inf.
+
+  [[nodiscard]] __device__ bool is_valid() const { return scale > 0; }
+  [[nodiscard]] __device__ Real probability(Real x) const { return plain_exp(x - shift) * scale; }
+  /// The same in extended range and to full relative precision, times exp(bonus).
+  [[nodiscard]] __device__ Extended<Real> weight(Real x, TwoFloat<Real> bonus) const {
+    return extended_exp(exact_sum(x, -shift) + bonus, scale);
+  }
+  [[nodiscard]] __device__ Extended<Real> weight(Real x) const { return extended_exp(exact_sum(x, -shift), scale); }
+};
+
+/// The class of a lane's i-th value in the tile that starts at class `first`.
+__device__ inline int class_in_packs(int first, int i, int member, int group) {
+  return first + (i / pack_size * group + member) * pack_size + i % pack_size;
+}
+
+/// Loads a lane's share of one tile of a row. Classes past the end read -inf.
+template <typename Storage, typename Real>
+__device__ inline void load_packs(const Rows<Storage>& rows, int64_t row, int classes, int first, int member, int group,
+                                  Real (&values)[classes_per_lane]) {
+  if (!rows.packed) {
+    LOSSCHECK_UNROLL
+    for (int i = 0; i < classes_per_lane; ++i) {
+      const int v = class_in_packs(first, i, member, group);
+      values[i] = v < classes ? rows.load(row, v) : -Format<Real>::infinity;
+    }
+    return;
+  }
+  Pack<Storage> packs[packs_per_lane];
+  LOSSCHECK_UNROLL
+  for (int i = 0; i < packs_per_lane; ++i) {
+    const int v = class_in_packs(first, i * pack_size, member, group);
+    const auto masked = static_cast<Storage>(-Format<Real>::infinity);
+    packs[i] = {{masked, masked, masked, masked}};
+    if (v < classes) packs[i] = *reinterpret_cast<const Pack<Storage>*>(rows.data + row + v);
+  }
+  LOSSCHECK_UNROLL
+  for (int i = 0; i < classes_per_lane; ++i) values[i] = static_cast<Real>(packs[i / pack_size].values[i % pack_size]);
+}
+
+/// One pass over a row, by one group. Every lane of the group gets the result.
+template <typename Storage, typename Real = Working<Storage>>
+__device__ inline Normaliser<Real> group_normalise(const RowPlan& plan, const Rows<Storage>& rows, int64_t row,
+                                                   int member, int excluded) {
+  const int group = plan.group();
+  Real shift = -Format<Real>::largest;
+  CompensatedSum<Real> total;
+  for (int first = 0; first < plan.classes; first += group * classes_per_lane) {
+    Real values[classes_per_lane];
+    load_packs(rows, row, row == no_row ? 0 : plan.classes, first, member, group, values);
+    if (excluded >= 0) {
+      LOSSCHECK_UNROLL
+      for (int i = 0; i < classes_per_lane; ++i) {
+        if (class_in_packs(first, i, member, group) == excluded) values[i] = -Format<Real>::infinity;
+      }
+    }
+    Real largest = shift;
+    LOSSCHECK_UNROLL
+    for (const Real value : values) largest = max_of(largest, value);
+    largest = group_reduce(largest, group, [](Real a, Real b) { return max_of(a, b); });
+    // The shift moves only by a whole unit or more, so that the errors of rescaling fade instead of piling up.
+    if (largest > shift + 1) {
+      if (first > 0) total.scale(plain_exp(shift - largest));
+      shift = largest;
+    }
+    LOSSCHECK_UNROLL
+    for (Real& value : values) value = plain_exp(value - shift);
+    LOSSCHECK_UNROLL
+    for (int half = classes_per_lane / 2; half > 0; half /= 2) {
+      LOSSCHECK_UNROLL
+      for (int i = 0; i < classes_per_lane / 2; ++i) {
+        if (i < half) values[i] += values[i + half];
+      }
+    }
+    total.add(values[0]);
+  }
+  return {shift, group_sum(total.sum, group)};
+}
+
+/// The normaliser of the calling lane's own row, which starts at `own_row`. All lanes must call it.
+/// The class `excluded` counts as masked. With `log_scores` the row is only checked.
+template <typename Storage, typename Real = Working<Storage>>
+__device__ inline Normaliser<Real> normalise_rows(const RowPlan& plan, const Rows<Storage>& rows, int64_t own_row,
+                                                  bool log_scores = false, int excluded = -1) {
+  Normaliser<Real> own{0, 1};
+  for_each_pass(plan, own_row != no_row, [&](RowPass pass) {
+    Normaliser<Real> found = group_normalise(plan, rows, shuffle(own_row, pass.owner), pass.member, excluded);
+    found = shuffle(found, pass.own_group);
+    if (pass.own_group >= 0) own = found;
+  });
+  // So far `scale` holds the sum. A wholly masked row has sum 0, and any scale gives it probabilities of 0.
+  if (own.scale == 0 || (log_scores && own.is_valid())) return {0, 1};
+  return {own.shift, 1 / own.scale};
+}
+
+/// The softmax term of one row's gradient: factor * min(scale * exp(x - shift), limit).
+/// If `input` is no_row, every class gets `factor` itself.
+template <typename Real>
+struct SoftmaxTerm {
+  int64_t input;
+  int64_t output;
+  Real shift;
+  Real scale;
+  Real factor;
+
+  /// A row of zeros or NaN.
+  __device__ static SoftmaxTerm constant(int64_t output, Real value) { return {no_row, output, 0, 0, value}; }
+};
+
+/// One group writes one row of the gradient, which may overwrite its logits. All lanes must call it.
+/// Afterwards any lane may replace single elements.
+template <typename Storage, typename Real>
+__device__ inline void write_softmax_term(const RowPlan& plan, const Rows<Storage>& logits, const Rows<Storage>& grad,
+                                          SoftmaxTerm<Real> term, int member, Real limit) {
+  const int group = plan.group();
+  const int classes = term.output == no_row ? 0 : plan.classes;
+  const bool packed = logits.packed && grad.packed;
+  for (int first = 0; first < classes; first += group * classes_per_lane) {
+    Real values[classes_per_lane];
+    Storage results[classes_per_lane];
+    if (term.input == no_row) {
+      LOSSCHECK_UNROLL
+      for (Storage& result : results) result = to_output<Storage>(term.factor);
+    } else {
+      if (packed) {
+        load_packs(logits, term.input, classes, first, member, group, values);
+      } else {  // Nothing is summed here, so neighbouring lanes may take neighbouring classes.
+        LOSSCHECK_UNROLL
+        for (int i = 0; i < classes_per_lane; ++i) {
+          const int v = first + i * group + member;
+          values[i] = v < classes ? logits.load(term.input, v) : 0;
+        }
+      }
+      LOSSCHECK_UNROLL
+      for (int i = 0; i < classes_per_lane; ++i) {
+        results[i] = to_output<Storage>(term.factor * min_of(term.scale * plain_exp(values[i] - term.shift), limit));
+      }
+    }
+    if (packed) {
+      LOSSCHECK_UNROLL
+      for (int i = 0; i < classes_per_lane; i += pack_size) {
+        const int v = class_in_packs(first, i, member, group);
+        const Pack<Storage> pack{{results[i], results[i + 1], results[i + 2], results[i + 3]}};
+        if (v < classes) *reinterpret_cast<Pack<Storage>*>(grad.data + term.output + v) = pack;
+      }
+    } else {
+      LOSSCHECK_UNROLL
+      for (int i = 0; i < classes_per_lane; ++i) {
+        const int v = first + i * group + member;
+        if (v < classes) grad.at(term.output, v) = results[i];
+      }
+    }
+  }
+  __syncwarp();  // Orders these stores before the callers' replacements.
+}
+
+}  // namespace losscheck::kernels::LOSSCHECK_BUILD

@@ -1,0 +1,129 @@
+#pragma once
+
+// The wavefront that every alpha and beta recursion but TDT's runs on.
+//
+// A lane holds one position's state in registers, and at each step takes one number from the lane to its left.
+// Inside a warp that is a shuffle. Each warp runs one chunk of steps behind its left neighbour, and gets that warp's
+// numbers through shared memory, so a block meets at a barrier only once a chunk. Lattices wider than a block are done
+// in strips, one after the other.
+#include "kernels/device/extended.h"
+
+namespace losscheck::kernels::LOSSCHECK_BUILD {
+
+constexpr int most_sweep_warps = 16;
+constexpr int most_sweep_threads = most_sweep_warps * warp_size;
+
+/// Steps to a chunk. The next chunk's weights are loaded while this one is computed.
+template <typename Real>
+constexpr int sweep_chunk = Format<Real>::is_float ? 8 : 4;
+
+inline int sweep_threads(int positions) { return lesser(divide_up(positions, warp_size), most_sweep_warps) * warp_size; }
+
+/// The length of a sweep's `handoff` array.
+inline int64_t handoff_size(int times, int positions) {
+  return positions > most_sweep_threads ? int64_t{times} + positions + warp_size : 0;
+}
+
+/// Where a lattice's cells lie. Positions come in tiles of 32. With `skew` 1, lane l of a tile is stored l rows down,
+/// so that the anti-diagonal which a warp works on is contiguous.
+struct LatticeLayout {
+  int lanes;
+  int skew;
+  int rows;
+  int tiles;
+
+  LatticeLayout() = default;
+  LatticeLayout(int times, int positions, bool skewed)
+      : lanes(lesser(positions, warp_size)),
+        skew(skewed ? 1 : 0),
+        rows(times + skew * (lanes - 1)),
+        tiles(divide_up(positions, warp_size)) {}
+
+  [[nodiscard]] __host__ __device__ int64_t cells_per_sequence() const { return int64_t{tiles} * rows * lanes; }
+  /// Cell (t + 1, u) lies `lanes` cells after cell (t, u).
+  __device__ int64_t operator()(int64_t b, int t, int u) const {
+    const int lane = u & (warp_size - 1);
+    return ((b * tiles + (u >> 5)) * rows + (t + skew * lane)) * lanes + lane;
+  }
+};
+
+template <typename Real>
+struct SweepStorage {
+  /// What warp w takes from its left, for two chunks in turn. The last entry leaves the strip.
+  Extended<Real> inbox[most_sweep_warps + 1][2][sweep_chunk<Real>];
+};
+
+/// Runs a recursion over `times` x `positions` cells. Position p is at time (step - skew * p). All threads must call it.
+///
+/// `start(p)` gives position p's state, which has:
+///   Weights load(time)          any time; outside the lattice, weights that leave the state as it is
+///   advance(time, weights, x)   x is the left neighbour's `outgoing()` after the step before
+///   Extended outgoing()
+///   normalise()
+/// `finish(state)` is called on the last position's state, after its last step.
+template <typename Real, typename Start, typename Finish>
+__device__ inline void sweep(int times, int positions, int skew, Extended<Real>* handoff, SweepStorage<Real>& shared,
+                             Start start, Finish finish) {
+  constexpr int chunk = sweep_chunk<Real>;
+  const int lane = lane_index();
+  const int warp = warp_index();
+  const auto first_chunk = [&](int position) { return skew * position / chunk; };
+  const auto end_chunk = [&](int position) { return divide_up(skew * position + times, chunk); };
+
+  for (int strip = 0; strip < positions; strip += block_size()) {
+    const int last_position = lesser(strip + block_size(), positions) - 1;
+    const int last_warp = (last_position - strip) / warp_size;
+    const int tile = strip + warp * warp_size;
+    const int position = tile + lane;
+    const int own_begin = first_chunk(tile);
+    const int own_end = warp <= last_warp ? end_chunk(lesser(tile + warp_size - 1, last_position)) : 0;
+    // The left neighbour sends its number at the start of a step, so it must stay for one step past its last.
+    const int left_end = tile == 0 ? 0 : end_chunk(tile - 1) + 1;
+
+    auto state = start(position);
+    typename decltype(state)::Weights next[chunk];
+    const auto prefetch = [&](int chunk_index) {
+      LOSSCHECK_UNROLL
+      for (int i = 0; i < chunk; ++i) next[i] = state.load(chunk_index * chunk + i - skew * position);
+    };
+    prefetch(own_begin);
+
+    const int last_phase = end_chunk(last_position) + last_warp;
+    for (int phase = first_chunk(strip); phase <= last_phase; ++phase) {
+      const int current = phase - warp;
+      if (warp <= last_warp && current >= own_begin && current <= own_end) {
+        Extended<Real>* inbox = shared.inbox[warp][current & 1];
+        Extended<Real>* outbox = shared.inbox[warp + 1][current & 1];
+        if (warp == 0 || current >= left_end) {
+          if (lane < chunk) inbox[lane] = current < left_end ? handoff[current * chunk + lane] : Extended<Real>::zero();
+          __syncwarp();  // Publishes the inbox to lane 0.
+        }
+
+        typename decltype(state)::Weights weights[chunk];
+        Extended<Real> from_left_warp[chunk];
+        LOSSCHECK_UNROLL
+        for (int i = 0; i < chunk; ++i) {
+          weights[i] = next[i];
+          from_left_warp[i] = inbox[i];
+        }
+        prefetch(current + 1);
+        LOSSCHECK_UNROLL
+        for (int i = 0; i < chunk; ++i) {
+          if (lane == warp_size - 1) outbox[i] = state.outgoing();
+          const Extended<Real> from_left_lane = shuffle(state.outgoing(), lane - 1);
+          state.advance(current * chunk + i - skew * position, weights[i], lane == 0 ? from_left_warp[i] : from_left_lane);
+        }
+        state.normalise();
+
+        if (warp == last_warp && last_position + 1 < positions) {
+          __syncwarp();  // Publishes the outbox.
+          if (lane < chunk) handoff[current * chunk + lane] = outbox[lane];
+        }
+      }
+      __syncthreads();  // Passes each outbox on, and frees the other one.
+    }
+    if (position == positions - 1) finish(state);
+  }
+}
+
+}  // namespace losscheck::kernels::LOSSCHECK_BUILD
