@@ -196,21 +196,22 @@ std::vector<Case> load_catalogue(const std::vector<std::filesystem::path>& files
   return cases;
 }
 
-bool name_matches(const std::string& pattern, const std::string& name) {
-  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), FNM_LEADING_DIR) == 0;
-}
-
 std::vector<Case> match_cases(const std::vector<Case>& cases, const std::vector<std::string>& patterns) {
+  std::set<std::string> wanted;
   for (const std::string& pattern : patterns) {
-    if (std::ranges::any_of(cases, [&](const Case& known) { return name_matches(pattern, known.name); })) continue;
-    std::set<std::string> names;
-    for (const Case& known : cases) names.insert(pattern.find('/') == std::string::npos ? known.family : known.name);
-    refuse_unknown("case", pattern, {names.begin(), names.end()});
+    const bool exact = std::ranges::count(cases, pattern, &Case::name) > 0;
+    std::set<std::string> others;
+    bool found = false;
+    for (const Case& known : cases) {
+      others.insert(pattern.find('/') == std::string::npos ? known.family : known.name);
+      if (exact ? known.name != pattern : fnmatch(pattern.c_str(), known.name.c_str(), FNM_LEADING_DIR) != 0) continue;
+      wanted.insert(known.name);
+      found = true;
+    }
+    if (!found) refuse_unknown("case", pattern, {others.begin(), others.end()});
   }
   std::vector<Case> matched;
-  std::ranges::copy_if(cases, std::back_inserter(matched), [&](const Case& known) {
-    return std::ranges::any_of(patterns, [&](const std::string& pattern) { return name_matches(pattern, known.name); });
-  });
+  std::ranges::copy_if(cases, std::back_inserter(matched), [&](const Case& known) { return wanted.contains(known.name); });
   return matched;
 }
 

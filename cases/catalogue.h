@@ -24,8 +24,8 @@ struct Case {
 /// The built-in cases, then those of each file.
 [[nodiscard]] std::vector<Case> load_catalogue(const std::vector<std::filesystem::path>& files = {});
 
-/// The cases that one of the shell patterns matches, whole or up to a slash. Refuses a pattern that matches none.
+/// For each pattern, the case of exactly that name, or else those that it matches as a shell pattern, whole or up to
+/// a slash. Refuses a pattern that matches none.
 [[nodiscard]] std::vector<Case> match_cases(const std::vector<Case>& cases, const std::vector<std::string>& patterns);
-[[nodiscard]] bool name_matches(const std::string& pattern, const std::string& name);
 
 }  // namespace losscheck

@@ -115,7 +115,7 @@ Attributes changed_options(const Options& options) {
 }
 
 Options without_option(Options options, const std::string& name) {
-  set_option(options, name, value_of({}, fields().at(name)));
+  set_option(options, name, fields().contains(name) ? value_of({}, fields().at(name)) : Scalar());
   return options;
 }
 

@@ -50,10 +50,7 @@ std::optional<std::string> stored_name(const Map& entries, const std::string& st
 class DumpReader {
  public:
   DumpReader(const Document& document, const Attributes& settings) : document_(document) {
-    if (document.number("format_version") > format_version) {
-      refuse("format_version is ", document.text("format_version"), ", and this program reads up to ", format_version,
-             "; use a newer losscheck");
-    }
+    require_known_version(document);
     for (const std::string& name : setting_names()) {
       if (const auto stored = stored_name(document.attributes, name)) settings_.attributes[name] = document.attributes.at(*stored);
       else if (const auto array = stored_name(document.arrays, name)) settings_.attributes[name] = only_value(*array);
@@ -274,6 +271,13 @@ class DumpReader {
 };
 
 }  // namespace
+
+void require_known_version(const Document& document) {
+    if (document.number("format_version") > format_version) {
+      refuse("format_version is ", document.text("format_version"), ", and this program reads up to ", format_version,
+             "; use a newer losscheck");
+    }
+}
 
 Dump to_dump(const Document& document, const Attributes& settings, bool with_outputs) {
   return DumpReader(document, settings).read(with_outputs);

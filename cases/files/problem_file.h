@@ -9,6 +9,7 @@ namespace losscheck {
 
 /// Reports carry this version. A file with a later one is refused.
 constexpr Index format_version = 1;
+void require_known_version(const Document& document);
 
 /// A problem as someone saved it, brought into the standard form.
 struct Dump {

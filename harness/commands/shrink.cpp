@@ -1,0 +1,103 @@
+#include "harness/diagnosis/shrink.h"
+
+#include <fmt/format.h>
+
+#include "cases/errors.h"
+#include "harness/commands/commands.h"
+#include "harness/running/environment.h"
+#include "reports/text.h"
+
+namespace losscheck {
+namespace {
+
+std::string sizes_text(const Problem& problem) {
+  const Sizes sizes = problem.sizes();
+  return fmt::format("B {}, T {}, U {}, V {}", sizes.batch, sizes.frames, sizes.symbols, sizes.classes);
+}
+
+/// Asks whether a problem still fails the job's check in the same way.
+class Oracle {
+ public:
+  Oracle(const Job& job, const RunOptions& options)
+      : candidate(make_candidate(job.candidates[0], options.placement)),
+        settings{tolerance_for(*candidate, job.tolerance), options.placement, job.seed, options.runs, false},
+        checks_(job.checks) {}
+
+  /// Learns how the fault shows, and how often. Returns false if it does not show at all.
+  bool calibrate(const Problem& problem) {
+    constexpr int first_attempts = 12;
+    constexpr int steady_after = 3;
+    Subject subject(problem, true);
+    int failures = 0;
+    int tried = 0;
+    for (; tried < first_attempts && (failures < tried || tried < steady_after); ++tried) {
+      settings.fresh_process = settings.fresh_process || (failures == 0 && tried == first_attempts - 2);
+      const std::optional<Finding> finding = attempt(subject, false);
+      failures += finding ? 1 : 0;
+      if (finding) kind_ = finding->kind;
+    }
+    // A fault that shows on some runs gets enough attempts that it is seldom missed.
+    if (failures > 0 && !settings.fresh_process && (failures < tried || kind_ == "different_bits")) attempts_ = 4 * tried / failures;
+    return failures > 0;
+  }
+
+  std::optional<Finding> failure(const Problem& problem, bool with_diagnosis) {
+    constexpr int final_patience = 5;
+    Subject subject(problem, settings.tolerance.kind != Tolerance::Kind::strict);
+    for (int i = 0; i < attempts_ * (with_diagnosis ? final_patience : 1); ++i) {
+      if (auto finding = attempt(subject, with_diagnosis)) return finding;
+    }
+    return std::nullopt;
+  }
+
+  std::unique_ptr<Candidate> candidate;
+  TrialSettings settings;
+
+ private:
+  std::optional<Finding> attempt(Subject& subject, bool with_diagnosis) {
+    Trial trial(subject, *candidate, settings);
+    for (auto& entry : judge(trial, checks_, with_diagnosis).findings) {
+      if (kind_.empty() ? entry.second.kind != "printed" : entry.second.kind == kind_) return std::move(entry.second);
+    }
+    return std::nullopt;
+  }
+
+  std::vector<std::string> checks_;
+  std::string kind_;
+  int attempts_ = 1;
+};
+
+}  // namespace
+
+int shrink_command(const Arguments& arguments) {
+  const std::string& path = arguments.paths[0];
+  const Selection& selection = arguments.selection;
+  if (selection.candidates.size() > 1 || selection.dtypes.size() > 1 || selection.checks.size() > 1) refuse("verify shrink takes one candidate, dtype and check");
+  require_distinct(arguments.output, arguments.paths);
+  require_writable(std::filesystem::path(arguments.output).parent_path());
+  const Job job = file_jobs(selection, path).front();
+  if (job.checks.empty()) refuse(path, ": this is not a report; say which check fails with --check");
+  const RunOptions options = placed(arguments);
+
+  Oracle oracle(job, options);
+  const Problem original = job.make();
+  if (!oracle.calibrate(original)) throw CannotTest(fmt::format("{} does not fail {} on {}, so there is nothing to shrink", job.candidates[0], job.checks[0], path));
+  const Problem smallest = shrink(original, [&](const Problem& problem) { return oracle.failure(problem, false).has_value(); });
+  const std::optional<Finding> finding = oracle.failure(smallest, true);
+  if (!finding) throw CannotTest("the fault shows too seldom to be shrunk; try more --runs");
+
+  const Candidate::Traits& traits = oracle.candidate->traits();
+  const Origin origin{job.name, job.seed, traits.spec, traits.device, facts(job.dtype).name, to_string(oracle.settings.tolerance), job.input_hash};
+  std::vector<std::string> command{"verify", "--input", arguments.output};
+  std::ranges::copy(judging_arguments(origin, job.checks[0], options), std::back_inserter(command));
+  const Document report = to_report(*finding, {origin, job.checks[0], shell_command(command), environment_with(traits.environment)}, INT64_MAX);
+  replace_file(arguments.output, to_hdf5(report));
+
+  fmt::print("shrank {} to {}\n{}\n{}", sizes_text(original), sizes_text(smallest), printable(report.text("pattern")), printable(explain(report)));
+  fmt::print("report:    {}\nreproduce: {}\n", arguments.output, report.text("reproduce"));
+  const std::string snippet = python_snippet(report);
+  if (!snippet.empty()) fmt::print("\n{}", snippet);
+  return 0;
+}
+
+}  // namespace losscheck

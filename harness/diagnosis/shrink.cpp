@@ -1,0 +1,206 @@
+#include "harness/diagnosis/shrink.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "cases/errors.h"
+#include "cases/transform.h"
+
+namespace losscheck {
+namespace {
+
+std::vector<Index> span_of(Index first, Index count) {
+  std::vector<Index> indices(count);
+  std::iota(indices.begin(), indices.end(), first);
+  return indices;
+}
+
+/// Windows that climb evenly from the first position to the last.
+Tensor even_windows(const Problem& problem, const Sizes& sizes) {
+  std::vector<Index> starts;
+  for (Index b = 0; b < sizes.batch; ++b) {
+    const Index last = std::max<Index>(problem.symbols(b) + 1 - sizes.width, 0);
+    for (Index t = 0; t < sizes.frames; ++t) starts.push_back(std::min(last, t * last / std::max<Index>(problem.frames(b) - 1, 1)));
+  }
+  return ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
+}
+
+/// Cut to these padded sizes. With `in_proportion` every length shrinks alike, which keeps a batch ragged.
+Problem cut_to(Problem problem, Index frames, Index symbols, bool in_proportion) {
+  Sizes sizes = problem.sizes();
+  for (const auto& [name, from, to] : {std::tuple("input_lengths", sizes.frames, frames), std::tuple("target_lengths", sizes.symbols, symbols)}) {
+    if (!problem.inputs.contains(name)) continue;
+    Tensor& lengths = problem.inputs[name] = problem[name].clone();
+    for (Index b = 0; b < sizes.batch; ++b) {
+      const Index length = lengths.integer(b);
+      const Index scaled = std::max(length * to / std::max<Index>(from, 1), std::min({length, to, Index{1}}));
+      lengths.set(b, static_cast<double>(in_proportion ? scaled : std::min(length, to)));
+    }
+  }
+  sizes.frames = frames;
+  sizes.symbols = symbols;
+  sizes.width = std::min(sizes.width, symbols + 1);
+  problem.inputs = resize(problem.op, problem.inputs, sizes);
+  if (problem.inputs.contains("ranges")) problem.inputs["ranges"] = even_windows(problem, sizes);
+  return problem;
+}
+
+/// Keeps the blank, then the labels, then other classes, as far as they fit. Labels that do not fit wrap round.
+Problem with_classes(Problem problem, Index classes) {
+  Sizes sizes = problem.sizes();
+  const Index old_classes = std::exchange(sizes.classes, classes);
+  std::vector<Index> kept{problem.options.blank};
+  std::vector<Index> rank(old_classes, -1);
+  rank[kept[0]] = 0;
+  const auto keep = [&](Index v) {
+    if (rank[v] >= 0) return;
+    rank[v] = std::ssize(kept);
+    kept.push_back(v);
+  };
+  for (Index b = 0; problem.inputs.contains("targets") && b < sizes.batch; ++b) std::ranges::for_each(problem.labels(b), keep);
+  std::ranges::for_each(span_of(0, old_classes), keep);
+  kept.resize(classes);
+  std::ranges::sort(kept);
+  const auto renamed = [&](Index v) { return std::ranges::lower_bound(kept, v) - kept.begin(); };
+  const Index blank = renamed(problem.options.blank);
+
+  for (const ArraySpec& array : spec(problem.op).inputs) {
+    if (array.role != Role::data) continue;
+    const Tensor old = problem[array.name];
+    Tensor& tensor = problem.inputs[array.name] = Tensor(old.dtype(), array.shape(sizes));
+    const Index row_size = tensor.shape().back();
+    for (Index i = 0, count = tensor.size(); i < count; ++i) {
+      const Index v = i % row_size;
+      tensor.set(i, old.get(i / row_size * old.shape().back() + (v < classes ? kept[v] : old_classes + v - classes)));
+    }
+  }
+  if (!problem.inputs.contains("targets")) return problem;
+  Tensor& targets = problem.inputs["targets"] = problem["targets"].clone();
+  for (Index i = 0; i < targets.size(); ++i) {
+    const Index label = targets.integer(i);
+    if (label < 0 || label >= old_classes) continue;
+    const Index wrapped = (rank[label] - 1) % std::max<Index>(classes - 1, 1);
+    targets.set(i, static_cast<double>(rank[label] < classes ? renamed(label) : wrapped + (wrapped >= blank ? 1 : 0)));
+  }
+  problem.options.blank = blank;
+  return problem;
+}
+
+class Shrinker {
+ public:
+  Shrinker(Problem problem, const std::function<bool(const Problem&)>& fails) : best_(std::move(problem)), fails_(fails) {}
+
+  Problem run() {
+    // Labels and values are simplified on the way too, since that can free a size that was stuck.
+    for (double cost = HUGE_VAL; size() < cost;) {
+      cost = size();
+      shrink_batch();
+      shrink_lengths();
+      if (best_.op != Op::prune_ranges) least(1, best_.sizes().classes, [base = best_](Index n) { return with_classes(base, n); });
+      shrink_options();
+      if (size() == cost) simplify_values();
+      if (size() == cost) shrink_lengths();
+    }
+    return best_;
+  }
+
+ private:
+  [[nodiscard]] double size() const {
+    const Sizes sizes = best_.sizes();
+    return static_cast<double>(sizes.batch + sizes.frames + sizes.symbols + sizes.classes + std::ssize(changed_options(best_.options)));
+  }
+
+  bool attempt(const Problem& problem) {
+    try {
+      validate(problem);
+    } catch (const InputError&) {
+      return false;
+    }
+    if (!fails_(problem)) return false;
+    best_ = problem;
+    return true;
+  }
+
+  /// Finds a least n in [low, current) for which `make(n)` fails. It tries the small, cheap ones first.
+  void least(Index low, Index current, const std::function<Problem(Index)>& make) {
+    Index passing = low - 1;
+    for (Index n = low; n < current; n = n < 4 ? n + 1 : 2 * n) {
+      (attempt(make(n)) ? current : passing) = n;
+    }
+    while (current - passing > 1) {
+      const Index middle = (passing + current) / 2;
+      (attempt(make(middle)) ? current : passing) = middle;
+    }
+  }
+
+  void shrink_batch() {
+    constexpr Index most_tried_singly = 32;
+    Index batch = best_.sizes().batch;
+    for (Index b = 0; batch > 1 && b < std::min(batch, most_tried_singly); ++b) {
+      if (attempt(select_sequences(best_, {b}))) return;
+    }
+    least(2, batch, [base = best_](Index n) { return select_sequences(base, span_of(0, n)); });
+    batch = best_.sizes().batch;
+    least(2, batch, [base = best_, batch](Index n) { return select_sequences(base, span_of(batch - n, n)); });
+    for (Index b = best_.sizes().batch; best_.sizes().batch > 2 && best_.sizes().batch <= most_tried_singly && b-- > 0;) {
+      std::vector<Index> others = span_of(0, best_.sizes().batch);
+      others.erase(others.begin() + b);
+      attempt(select_sequences(best_, others));
+    }
+  }
+
+  void shrink_lengths() {
+    for (const bool in_proportion : {false, true}) {
+      Sizes sizes = best_.sizes();
+      // Both at once first: many faults need as many frames as symbols, or the other way round.
+      const Index longer = std::max(sizes.frames, sizes.symbols);
+      least(1, longer, [=, base = best_](Index n) { return cut_to(base, std::min(n, sizes.frames), std::min(n, sizes.symbols), in_proportion); });
+      sizes = best_.sizes();
+      least(0, sizes.symbols, [=, base = best_](Index n) { return cut_to(base, sizes.frames, n, in_proportion); });
+      sizes = best_.sizes();
+      least(1, sizes.frames, [=, base = best_](Index n) { return cut_to(base, n, sizes.symbols, in_proportion); });
+    }
+    const Sizes sizes = best_.sizes();
+    if (sizes.frames > 1 && sizes.symbols > 0) attempt(cut_to(best_, sizes.frames - 1, sizes.symbols - 1, false));
+  }
+
+  void shrink_options() {
+    for (const auto& option : changed_options(best_.options)) attempt({best_.op, without_option(best_.options, option.first), best_.inputs});
+    Problem unweighted = best_;
+    if (unweighted.inputs.erase("grad_loss") > 0) attempt(unweighted);
+  }
+
+  /// `change` on the elements from `first` to `last` of one input.
+  bool attempt_values(const std::string& name, Index first, Index last, double (*change)(double)) {
+    Problem changed = best_;
+    Tensor& tensor = changed.inputs[name] = best_[name].clone();
+    for (Index i = first; i < last; ++i) tensor.set(i, change(tensor.get(i)));
+    return tensor.same_bits(best_[name]) || attempt(changed);
+  }
+
+  void simplify_values() {
+    constexpr Index most_tried_singly = 64;
+    const auto to_zero = [](double /*value*/) { return 0.0; };
+    const auto to_whole = [](double value) { return std::round(value) + 0.0; };
+    for (const ArraySpec& array : spec(best_.op).inputs) {
+      if (array.role == Role::integer || !best_.inputs.contains(array.name)) continue;
+      const Index count = best_[array.name].size();
+      if (array.role == Role::data && attempt_values(array.name, 0, count, to_zero)) continue;
+      attempt_values(array.name, 0, count, to_whole);
+      for (Index i = 0; count <= most_tried_singly && i < count; ++i) {
+        if (!attempt_values(array.name, i, i + 1, to_zero)) attempt_values(array.name, i, i + 1, to_whole);
+      }
+    }
+  }
+
+  Problem best_;
+  const std::function<bool(const Problem&)>& fails_;
+};
+
+}  // namespace
+
+Problem shrink(Problem problem, const std::function<bool(const Problem&)>& fails) { return Shrinker(std::move(problem), fails).run(); }
+
+}  // namespace losscheck

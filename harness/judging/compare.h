@@ -1,0 +1,39 @@
+#pragma once
+
+#include "harness/judging/subject.h"
+#include "reports/finding.h"
+
+namespace losscheck {
+
+/// An element's error in units of its budget: above 1 is a divergence. An infinity matches only itself, NaN only NaN,
+/// and a value past `largest` may overflow.
+[[nodiscard]] double error_over_budget(double got, double expected, double allowed, double largest);
+
+/// The three have one shape.
+[[nodiscard]] OutputErrors compare(const Tensor& got, const Tensor& expected, const Tensor& allowed, double largest);
+
+/// Peers disagree about a transducer with no frames and no symbols. This turns their +inf into our 0.
+[[nodiscard]] Arrays tolerate_conventions(const Problem& problem, Arrays outputs);
+
+/// Compares each output that both sides have, with those conventions tolerated if the outputs are `foreign`.
+[[nodiscard]] Errors compare(Subject& subject, const Arrays& given, const Tolerance& tolerance, bool foreign);
+
+/// Accepts any ranges that come from starts which score within rounding of the best, if they leave a path wherever the
+/// reference's do.
+[[nodiscard]] OutputErrors compare_ranges(const Problem& problem, const Tensor& got, const Tensor& expected);
+
+[[nodiscard]] bool diverges(const Errors& errors);
+
+/// How the bits of two results differ.
+struct Spread {
+  Index count = 0;
+  std::string output;
+  Index at = 0;  ///< The element that differs most.
+  double one = 0;
+  double other = 0;
+  double ulps = 0;
+};
+/// Looks at the outputs that both have. All NaNs count as one value, and so do both zeros.
+[[nodiscard]] Spread bit_spread(const Arrays& one, const Arrays& other);
+
+}  // namespace losscheck

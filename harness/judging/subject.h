@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "harness/judging/budget.h"
+
+namespace losscheck {
+
+/// A problem with its right answer. The reference is computed once, however many runs and candidates are judged.
+class Subject {
+ public:
+  /// `measure_rounding` gathers what the standard budget needs, which takes about as long again as the reference.
+  Subject(Problem given, bool measure_rounding);
+
+  [[nodiscard]] const Budget& budget(const Tolerance& tolerance);
+  /// A problem derived from this one, made on first use.
+  [[nodiscard]] Subject& variant(const std::string& name, const std::function<Problem()>& make);
+  /// The reference's outputs with its scores, alpha and beta.
+  [[nodiscard]] const Arrays& stages();
+
+  [[nodiscard]] const Arrays& expected() const { return answer_.outputs; }
+  [[nodiscard]] double cost() const;
+  /// True if every loss is finite.
+  [[nodiscard]] bool is_ordinary() const;
+
+  const Problem problem;
+
+ private:
+  bool measure_rounding_;
+  Conditioning conditioning_;
+  reference::Answer answer_;
+  Arrays stages_;
+  std::map<std::string, Budget> budgets_;
+  std::map<std::string, std::unique_ptr<Subject>> variants_;
+};
+
+}  // namespace losscheck

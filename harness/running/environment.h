@@ -1,0 +1,16 @@
+#pragma once
+
+#include "reports/finding.h"
+
+namespace losscheck {
+
+/// This build and this machine. Reports end up in public issues, so it holds no host name, no user name, no path,
+/// and only a fixed list of variables.
+[[nodiscard]] const Environment& host_environment();
+/// The same, with a candidate's entries added.
+[[nodiscard]] Environment environment_with(Environment entries);
+
+/// The memory that this process may use, in bytes.
+[[nodiscard]] double usable_memory();
+
+}  // namespace losscheck

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+
+#include "harness/candidates/native.h"
+#include "harness/specimens/textbook.h"
+
+namespace losscheck {
+
+/// One call of the textbook, open to tampering.
+struct Tampering {
+  const Call& call;
+  const Problem& given;  ///< As it was read from the buffers.
+  Problem problem;       ///< As it is computed. Its tensors are its own.
+  Arrays outputs;
+  bool writes_padding = true;
+};
+
+/// A way in which real kernels have gone wrong, seeded in the textbook implementation.
+struct Fault {
+  std::string name;
+  std::string check;  ///< The check that is meant to catch it.
+  std::string description;
+  std::function<void(Tampering&)> before{};  ///< Runs before the inputs are validated.
+  std::function<void(Tampering&)> after{};   ///< Runs before the outputs are written.
+  Quirk quirk = Quirk::none;
+  bool crashes = false;  ///< It takes its process down, so it needs a worker.
+};
+
+[[nodiscard]] const std::vector<Fault>& all_faults();
+/// From "fault:NAME"; null if there is none.
+[[nodiscard]] const Fault* find_fault(const std::string& spec);
+
+/// The two halves of the table.
+[[nodiscard]] std::vector<Fault> arithmetic_faults();
+[[nodiscard]] std::vector<Fault> system_faults();
+
+/// Calls `visit(b)` for each sequence of a loss.
+void for_each_loss(const Tampering& run, const std::function<void(Index)>& visit);
+/// Applies `change` to each element of sequence b's gradients.
+void change_gradient(Tampering& run, Index b, const std::function<double(double)>& change);
+void change_loss(Tampering& run, Index b, const std::function<double(double)>& change);
+
+}  // namespace losscheck

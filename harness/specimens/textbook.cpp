@@ -1,0 +1,214 @@
+#include "harness/specimens/textbook.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/specimens/textbook_scores.h"
+#include "reference/reference.h"
+
+namespace losscheck {
+namespace {
+
+/// One sequence's graph. Nodes are (t, column): a position, or one of CTC's states after t frames.
+template <typename Real>
+class Textbook {
+  static constexpr Real log_zero = -std::numeric_limits<Real>::infinity();
+
+  /// An arc adds one or two log-scores of `Scores`, named by index.
+  struct Arc {
+    Index frame;
+    Index column;
+    bool is_symbol;
+    Index use;
+    Index second_use = -1;
+    Real bonus = 0;
+  };
+
+ public:
+  Textbook(const Problem& problem, Quirk quirk, TextbookScores<Real>& scores, Index b)
+      : problem_(problem),
+        options_(problem.options),
+        sizes_(problem.sizes()),
+        quirk_(quirk),
+        scores_(scores),
+        b_(b),
+        frames_(problem.frames(b)),
+        symbols_(problem.symbols(b)),
+        labels_(problem.labels(b)),
+        is_ctc_(problem.op == Op::ctc),
+        columns_(is_ctc_ ? 2 * symbols_ + 1 : symbols_ + 1),
+        alpha_((frames_ + 1) * columns_, log_zero),
+        beta_(alpha_) {
+    for (Index i = 0; i < sizes_.durations; ++i) durations_.push_back(problem["durations"].integer(i));
+  }
+
+  void solve(Arrays& outputs) {
+    if (!scores_.load(b_)) return outputs.at("loss").set(b_, std::nan(""));
+    const Real log_total = forward();
+    backward();
+    const auto boost = static_cast<Real>(1 + options_.fastemit_lambda);
+    outputs.at("loss").set(b_, log_total == log_zero && options_.zero_infinity ? 0 : -boost * log_total);
+    if (outputs.contains("alpha")) store_stages(outputs);
+    if (log_total == log_zero) return;
+    count(log_total, boost, outputs);
+    scores_.write_gradient(outputs);
+  }
+
+ private:
+  [[nodiscard]] Real log_add(Real a, Real b) const {
+    if (a < b) std::swap(a, b);
+    return b == log_zero || (quirk_ == Quirk::coarse_log_add && a - b > 5) ? a : a + std::log1p(std::exp(b - a));
+  }
+  [[nodiscard]] Real score(const Arc& arc) const {
+    return scores_[arc.use] + (arc.second_use < 0 ? 0 : scores_[arc.second_use]) + arc.bonus;
+  }
+  [[nodiscard]] Index node(Index t, Index column) const { return t * columns_ + column; }
+
+  template <typename Visitor>
+  void for_each_arc(Index t, Index column, const Visitor& visit) const {
+    if (is_ctc_) return for_each_ctc_arc(t, column, visit);
+    const Index u = column;
+    const Index blank = scores_.index(t, u, options_.blank);
+    const Index label = u < symbols_ ? scores_.index(t, u, labels_[u]) : -1;
+    for (Index i = 0; i < sizes_.durations; ++i) {
+      const Index to = t + durations_[i];
+      const Index duration = scores_.index(t, u, sizes_.classes + i);
+      const auto discount = static_cast<Real>(-options_.sigma);
+      if (to > t && (to < frames_ || (to == frames_ && u == symbols_))) visit(Arc{to, u, false, blank, duration, discount});
+      if (u < symbols_ && to < frames_) visit(Arc{to, u + 1, true, label, duration, discount});
+    }
+    if (problem_.op == Op::tdt || blank < 0) return;
+    visit(Arc{t + 1, u, false, blank});
+    const bool constrained = options_.rnnt_type == Topology::constrained;
+    const Index next_blank = constrained ? scores_.index(t, u + 1, options_.blank) : -1;
+    if (u == symbols_ || (constrained && next_blank < 0)) return;
+    visit(Arc{options_.rnnt_type == Topology::regular ? t : t + 1, u + 1, true, label, next_blank, delay_bonus(t)});
+  }
+
+  template <typename Visitor>
+  void for_each_ctc_arc(Index t, Index state, const Visitor& visit) const {
+    for (Index to = state; to <= std::min(state + 2, columns_ - 1); ++to) {
+      const bool is_label = to % 2 == 1;
+      if (to == state + 2 && (!is_label || (labels_[to / 2] == labels_[state / 2] && quirk_ != Quirk::skips_repeats))) continue;
+      visit(Arc{t + 1, to, is_label, scores_.index(t, 0, is_label ? labels_[to / 2] : options_.blank)});
+    }
+  }
+
+  [[nodiscard]] Real delay_bonus(Index t) const {
+    const Index length = quirk_ == Quirk::delay_from_padding ? sizes_.frames : frames_;
+    return static_cast<Real>(options_.delay_penalty * (static_cast<double>(length - 1) / 2 - static_cast<double>(t)));
+  }
+
+  Real forward() {
+    alpha_[0] = 0;
+    for (Index t = 0; t < frames_; ++t) {
+      for (Index column = 0; column < columns_; ++column) {
+        const Real here = alpha_[node(t, column)];
+        if (here == log_zero) continue;
+        for_each_arc(t, column, [&](const Arc& arc) {
+          Real& there = alpha_[node(arc.frame, arc.column)];
+          there = log_add(there, here + score(arc));
+        });
+      }
+    }
+    return is_ctc_ && symbols_ > 0 ? log_add(alpha_.back(), alpha_[alpha_.size() - 2]) : alpha_.back();
+  }
+
+  void backward() {
+    beta_.back() = 0;
+    if (is_ctc_ && symbols_ > 0 && quirk_ != Quirk::beta_misses_end) beta_[beta_.size() - 2] = 0;
+    for (Index t = frames_; t-- > 0;) {
+      for (Index column = columns_; column-- > 0;) {
+        Real& here = beta_[node(t, column)];
+        for_each_arc(t, column, [&](const Arc& arc) { here = log_add(here, score(arc) + beta_[node(arc.frame, arc.column)]); });
+      }
+    }
+  }
+
+  void count(Real log_total, Real boost, Arrays& outputs) {
+    const std::array occupancies{&outputs.at("blank_occupancy"), &outputs.at("symbol_occupancy")};
+    for (Index t = 0; t < frames_; ++t) {
+      for (Index column = 0; column < columns_; ++column) {
+        if (alpha_[node(t, column)] == log_zero) continue;
+        for_each_arc(t, column, [&](const Arc& arc) {
+          const Index u = is_ctc_ ? arc.column / 2 : column;
+          const Real log_share = alpha_[node(t, column)] + score(arc) + beta_[node(arc.frame, arc.column)] - log_total;
+          const Real occupancy = std::exp(std::min<Real>(log_share, 0));
+          if (occupancy == 0 || (quirk_ == Quirk::counts_first_block && u >= 1024)) return;
+          Tensor& stored = *occupancies[arc.is_symbol ? 1 : 0];
+          const Index cell = (b_ * sizes_.frames + t) * stored.shape()[2] + u;
+          const double earlier = stored.get(cell);
+          stored.set(cell, earlier + occupancy);
+          if (quirk_ == Quirk::counts_overwrite && is_ctc_ && arc.is_symbol) scores_.counts[arc.use] = static_cast<Real>(earlier);
+          for (const Index use : {arc.use, arc.second_use}) {
+            if (use >= 0) scores_.counts[use] += arc.is_symbol ? boost * occupancy : occupancy;
+          }
+        });
+      }
+    }
+  }
+
+  void store_stages(Arrays& outputs) const {
+    const auto store = [&](const char* name, Index t, Index column, Real value) {
+      Tensor& tensor = outputs.at(name);
+      tensor.set((b_ * tensor.shape()[1] + t) * tensor.shape()[2] + column, value);
+    };
+    const Index first = is_ctc_ ? 1 : 0;
+    for (Index t = first; t <= frames_; ++t) {
+      for (Index column = 0; column < columns_; ++column) {
+        store("alpha", t - first, column, alpha_[node(t, column)]);
+        store("beta", t - first, column, beta_[node(t, column)]);
+      }
+    }
+    for (Index t = 0; t < frames_; ++t) {
+      const auto lookup = [&](Index u, Index v) {
+        const Index use = scores_.index(t, is_ctc_ ? 0 : u, v);
+        return use < 0 ? log_zero : scores_[use] - static_cast<Real>(options_.sigma);
+      };
+      for (Index u = 0; u <= symbols_; ++u) {
+        store("blank_score", t, u, lookup(u, options_.blank));
+        if (u == symbols_) break;
+        const Real next_blank = options_.rnnt_type == Topology::constrained ? lookup(u + 1, options_.blank) : 0;
+        store("symbol_score", t, u, lookup(u, labels_[u]) + next_blank + delay_bonus(t));
+      }
+    }
+  }
+
+  const Problem& problem_;
+  const Options& options_;
+  Sizes sizes_;
+  Quirk quirk_;
+  TextbookScores<Real>& scores_;
+  Index b_;
+  Index frames_;
+  Index symbols_;
+  std::vector<Index> labels_;
+  std::vector<Index> durations_;
+  bool is_ctc_;
+  Index columns_;
+  std::vector<Real> alpha_;
+  std::vector<Real> beta_;
+};
+
+template <typename Real>
+void solve_batch(const Problem& problem, Quirk quirk, Arrays& outputs) {
+  TextbookScores<Real> scores(problem, quirk);
+  for (Index b = 0; b < problem.sizes().batch; ++b) Textbook<Real>(problem, quirk, scores, b).solve(outputs);
+  scores.finish(outputs);
+}
+
+}  // namespace
+
+Arrays textbook(const Problem& problem, Quirk quirk, bool stages) {
+  // The two pruning steps have no log space in them, and no second way to be written.
+  if (!spec(problem.op).is_loss()) return reference::evaluate(problem).outputs;
+  const Dtype working = working_dtype(problem.dtype());
+  Arrays outputs;
+  for (const ArraySpec& array : spec(problem.op).outputs) {
+    if (stages || array.role != Role::stage) outputs[array.name] = Tensor(working, array.shape(problem.sizes()));
+  }
+  (working == Dtype::float64 ? solve_batch<double> : solve_batch<float>)(problem, quirk, outputs);
+  return outputs;
+}
+
+}  // namespace losscheck

@@ -1,0 +1,134 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cases/errors.h"
+#include "reports/report.h"
+#include "reports/text.h"
+
+namespace losscheck {
+namespace {
+
+constexpr const char* style =
+#include "page_style.inc"
+    ;
+constexpr const char* script =
+#include "page_script.inc"
+    ;
+
+/// As text that JavaScript's Number() reads, since JSON has no infinity.
+std::string number(double value) {
+  if (!std::isfinite(value)) return std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
+  return fmt::format("{:.9g}", value);
+}
+
+/// A view with a bounded number of cells. Each stands for a block of the lattice, and shows that block's worst cell.
+nlohmann::json reduced_view(const std::string& name, const Document& view) {
+  constexpr Index most_frames = 250;
+  constexpr Index most_columns = 100;
+  for (const char* array : {"reference", "candidate", "error_over_budget"}) {
+    if (!view.arrays.contains(array) || view.arrays.at(array).shape().size() != 2 || view.arrays.at(array).shape() != view.arrays.begin()->second.shape()) {
+      refuse("lattice/", name, "/", array, " is missing or has the wrong shape");
+    }
+  }
+  const Tensor& reference = view.arrays.at("reference");
+  const std::vector<double> excess = view.arrays.at("error_over_budget").values();
+  const Index frames = reference.shape()[0];
+  const Index columns = reference.shape()[1];
+  const Index frame_step = frames / (most_frames + 1) + 1;
+  const Index column_step = columns / (most_columns + 1) + 1;
+
+  nlohmann::json cells = nlohmann::json::array();
+  for (Index frame = 0; frame < frames; frame += frame_step) {
+    for (Index column = 0; column < columns; column += column_step) {
+      Index worst = -1;
+      for (Index t = frame; t < std::min(frame + frame_step, frames); ++t) {
+        for (Index i = t * columns + column; i < t * columns + std::min(column + column_step, columns); ++i) {
+          if (!std::isnan(excess[i]) && (worst < 0 || excess[i] > excess[worst])) worst = i;
+        }
+      }
+      if (worst < 0) continue;
+      cells.push_back({worst / columns, worst % columns, number(reference.get(worst)), number(view.arrays.at("candidate").get(worst)),
+                       std::isinf(excess[worst]) ? "Infinity" : fmt::format("{:.3g}", excess[worst])});
+    }
+  }
+  return {{"name", name},           {"axis", view.text("columns")}, {"frames", frames}, {"columns", columns},
+          {"frameStep", frame_step}, {"columnStep", column_step},    {"cells", cells}};
+}
+
+std::string table_row(const std::vector<std::string>& cells, const char* tag = "td") {
+  std::string row = "<tr>";
+  for (const std::string& cell : cells) row += fmt::format("<{0}>{1}</{0}>", tag, html_escaped(cell));
+  return row + "</tr>\n";
+}
+
+std::string worst_elements(const Document& report) {
+  constexpr std::size_t most_shown = 10;
+  std::string rows;
+  for (const auto& [name, reference] : report.group("reference").arrays) {
+    const auto stored = report.arrays.find(name);
+    const bool is_wrong = report.group("errors").group(name).number("count_over_budget") > 0;
+    if (!is_wrong || stored == report.arrays.end() || stored->second.shape() != reference.shape()) continue;
+    const std::vector<double> got = stored->second.values();
+    const std::vector<double> expected = reference.values();
+    std::multimap<double, Index, std::greater<>> worst;
+    for (Index i = 0; i < std::ssize(got); ++i) {
+      if (got[i] == expected[i] || std::isnan(expected[i])) continue;
+      const double error = std::isnan(got[i]) ? HUGE_VAL : std::abs(got[i] - expected[i]);
+      if (worst.size() == most_shown && error <= worst.rbegin()->first) continue;
+      worst.emplace(error, i);
+      if (worst.size() > most_shown) worst.erase(std::prev(worst.end()));
+    }
+    for (const auto& [error, i] : worst) {
+      rows += table_row({name + to_string(unravel(i, reference.shape())), number(got[i]), number(expected[i]), fmt::format("{:.3g}", error)});
+    }
+  }
+  return rows.empty() ? "" : "<h2>Worst elements</h2>\n<table>" + table_row({"element", "candidate", "reference", "absolute error"}, "th") + rows + "</table>\n";
+}
+
+std::string page(const std::string& title, const std::string& body) {
+  return fmt::format("<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+                     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">"
+                     "<title>{}</title><style>{}</style></head>\n<body>\n{}</body></html>\n",
+                     html_escaped(title), style, body);
+}
+
+}  // namespace
+
+std::string to_html(const Document& report, const std::string& title) {
+  const auto field = [&](const char* name) { return html_escaped(report.text(name)); };
+  std::string body = fmt::format("<h1><span class=\"verdict\">{}</span> {}</h1>\n<p>{} fails <b>{}</b> on {} ({}, {}, seed {}, {}).</p>\n<pre>{}</pre>\n",
+                                 report.text("kind") == "printed" ? "Notice" : "Diverged", field("pattern"), field("candidate"), field("check"), field("case"), field("op"),
+                                 field("dtype"), field("seed"), field("device"), html_escaped(explain(report)));
+  const Document& lattice = report.group("lattice");
+  if (!lattice.groups.empty()) {
+    nlohmann::json data{{"stage", lattice.text("view")}, {"frame", lattice.number("frame", -1)}, {"column", lattice.number("column", -1)}};
+    for (const auto& [name, view] : lattice.groups) data["views"].push_back(reduced_view(name, view));
+    std::string text;
+    for (const char c : data.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace)) text += c == '<' ? "\\u003c" : std::string(1, c);
+    body += fmt::format("<h2>Sequence {}</h2>\n<nav id=\"stages\"></nav><div id=\"maps\"></div><p id=\"legend\"></p><p id=\"hover\">Point at a cell to see its values.</p>\n"
+                        "<script id=\"data\" type=\"application/json\">{}</script>\n<script>{}</script>\n",
+                        html_escaped(lattice.text("sequence")), text, script);
+  }
+  body += worst_elements(report) + fmt::format("<h2>Reproduce</h2>\n<pre>{}</pre>\n<h2>Environment</h2>\n<table>", field("reproduce"));
+  for (const auto& [name, value] : report.group("environment").attributes) body += table_row({name, to_string(value)});
+  return page(title, body + "</table>\n");
+}
+
+std::string html_index(const std::vector<IndexEntry>& entries) {
+  std::string body = fmt::format("<h1>{}</h1>\n<table>", counted(std::ssize(entries), "report")) +
+                     table_row({"pattern", "case", "dtype", "seed", "candidate", "check", "max abs error", ""}, "th");
+  for (const IndexEntry& entry : entries) {
+    const Document report{entry.attributes, {}, {}};
+    std::string link;
+    for (const unsigned char c : entry.page) link += std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_' ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+    std::string row = table_row({report.text("pattern"), report.text("case"), report.text("dtype"), report.text("seed"), report.text("candidate"),
+                                 report.text("check"), fmt::format("{:.3g}", report.number("max_abs_error"))});
+    body += row.insert(row.rfind("</tr>"), fmt::format("<td><a href=\"{}\">open</a></td>", link));
+  }
+  return page("losscheck reports", body + "</table>\n");
+}
+
+}  // namespace losscheck

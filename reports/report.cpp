@@ -1,0 +1,149 @@
+#include "reports/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cases/errors.h"
+#include "cases/transform.h"
+#include "reports/text.h"
+
+namespace losscheck {
+namespace {
+
+Document episode_document(const Problem& problem, Arrays outputs) {
+  for (auto& entry : outputs) {
+    if (!is_integer(entry.second.dtype())) entry.second = entry.second.as(Dtype::float64);
+  }
+  return to_document(problem, outputs);
+}
+
+Index stored_bytes(const Episode& episode) {
+  Index bytes = Document{{}, episode.problem.inputs, {}}.byte_count();
+  for (const auto& entry : episode.outputs) bytes += entry.second.size() * 8;
+  return bytes;
+}
+
+Document errors_document(const OutputErrors& errors, const Shape& shape) {
+  Document group;
+  group.attributes = {{"max_abs_error", errors.max_abs},       {"max_rel_error", errors.max_rel},
+                      {"error_over_budget", errors.over_budget}, {"count_over_budget", errors.count_over},
+                      {"count_compared", errors.compared},       {"worst_got", errors.got},
+                      {"worst_expected", errors.expected},       {"worst_budget", errors.allowed}};
+  const auto index = [&](Index flat) {
+    const Shape place = element_count(shape) == 0 ? Shape() : unravel(flat, shape);
+    return Tensor::of(Dtype::int64, {std::ssize(place)}, {place.begin(), place.end()});
+  };
+  group.arrays = {{"max_abs_index", index(errors.max_abs_at)}, {"max_rel_index", index(errors.max_rel_at)}, {"worst_index", index(errors.worst_at)}};
+  return group;
+}
+
+Document lattice_document(const Diagnosis& diagnosis) {
+  Document lattice;
+  lattice.attributes = {{"sequence", diagnosis.sequence}, {"view", diagnosis.view}, {"frame", diagnosis.frame}, {"column", diagnosis.column}};
+  for (const auto& [name, view] : diagnosis.views) {
+    lattice.groups[name] = {{{"columns", view.columns}},
+                            {{"reference", view.reference}, {"candidate", view.candidate}, {"error_over_budget", view.over_budget}},
+                            {}};
+  }
+  return lattice;
+}
+
+/// The problem, outputs and reference, and as much of the rest as fits.
+Document arrays_that_fit(const Finding& finding, Index most_bytes) {
+  const Episode& shown = finding.shown;
+  const Index batch = shown.problem.sizes().batch;
+  const Index own_bytes = stored_bytes(shown) + Document{{}, finding.reference, {}}.byte_count();
+  Index history_bytes = 0;
+  for (const Episode& episode : finding.history) history_bytes += finding.history.size() > 1 ? stored_bytes(episode) : 0;
+
+  Document report;
+  if (own_bytes + history_bytes <= most_bytes) {
+    report = episode_document(shown.problem, shown.outputs);
+    report.groups["reference"].arrays = finding.reference;
+    for (std::size_t i = 0; history_bytes > 0 && i < finding.history.size(); ++i) {
+      Document& group = report.groups["problems"].groups[std::to_string(i)];
+      group = episode_document(finding.history[i].problem, finding.history[i].outputs);
+      group.attributes["label"] = finding.history[i].label;
+    }
+  } else if (batch > 0 && own_bytes / batch <= most_bytes && finding.diagnosis.sequence < batch) {
+    const std::vector<Index> worst{finding.diagnosis.sequence};
+    const Op op = shown.problem.op;
+    report = episode_document(select_sequences(shown.problem, worst), select_sequences(op, shown.outputs, worst));
+    report.groups["reference"].arrays = select_sequences(op, finding.reference, worst);
+    report.attributes["truncated"] = fmt::format("only sequence {} of {} is kept; indices refer to the whole batch", worst[0], batch);
+  } else {
+    report.attributes = to_document(shown.problem).attributes;
+    report.attributes["truncated"] = "no arrays are kept";
+  }
+
+  const Document lattice = lattice_document(finding.diagnosis);
+  if (report.byte_count() + lattice.byte_count() <= most_bytes) {
+    if (!lattice.groups.empty()) report.groups["lattice"] = lattice;
+  } else {
+    report.attributes["lattice_left_out"] = "the lattices are past the size limit";
+  }
+  return report;
+}
+
+}  // namespace
+
+Document to_report(const Finding& finding, const ReportHeading& heading, Index most_bytes) {
+  Document report = arrays_that_fit(finding, most_bytes);
+  const Origin& origin = heading.origin;
+  const Diagnosis& diagnosis = finding.diagnosis;
+  report.attributes.insert({{"format_version", format_version},
+                            {"case", origin.case_name},
+                            {"seed", static_cast<Index>(origin.seed)},
+                            {"run", finding.run},
+                            {"candidate", origin.candidate},
+                            {"device", origin.device},
+                            {"dtype", origin.dtype},
+                            {"budget", origin.budget},
+                            {"check", heading.check},
+                            {"kind", finding.kind},
+                            {"label", finding.shown.label},
+                            {"message", finding.message},
+                            {"pattern", diagnosis.pattern},
+                            {"evidence", diagnosis.evidence},
+                            {"stage", diagnosis.stage},
+                            {"location", diagnosis.location},
+                            {"max_abs_error", largest(finding.errors, &OutputErrors::max_abs)},
+                            {"max_rel_error", largest(finding.errors, &OutputErrors::max_rel)},
+                            {"reproduce", heading.reproduce}});
+  if (!origin.input_hash.empty()) report.attributes["input_hash"] = origin.input_hash;
+  for (const char* name : {"case", "candidate", "message", "pattern", "evidence"}) report.attributes[name] = printable(report.text(name));
+
+  Document& errors = report.groups["errors"];
+  for (const auto& [name, output] : finding.errors) errors.groups[name] = errors_document(output, finding.reference.at(name).shape());
+  report.groups["environment"].attributes = {heading.environment.begin(), heading.environment.end()};
+  report.groups.try_emplace("reference");
+  return report;
+}
+
+std::filesystem::path write_report(const Document& report, const std::filesystem::path& folder) {
+  const auto part = [&](const char* attribute, std::size_t longest) {
+    std::string text = report.text(attribute);
+    std::ranges::replace_if(text, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    return text.substr(text.size() - std::min(text.size(), longest));
+  };
+  require_writable(folder);
+  const std::string name = fmt::format("{}-{}-{}-seed{}-{}.h5", part("case", 80), part("candidate", 40), part("dtype", 8), part("seed", 20), part("check", 20));
+  return create_file(folder / name, to_hdf5(report));
+}
+
+Document read_report(const std::filesystem::path& path) {
+  Document report = read_document(path);
+  within(path, [&] {
+    require_known_version(report);
+    if (!is_report(report)) refuse("this is not a report: it names no check or no candidate");
+  });
+  return report;
+}
+
+const Document& original_problem(const Document& report) {
+  const Document& first = report.group("problems").group("0");
+  return first.arrays.empty() ? report : first;
+}
+
+}  // namespace losscheck

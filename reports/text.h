@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+/// Users' text, made safe for each place that it goes.
+namespace losscheck {
+
+/// Valid UTF-8 with no control characters but newline and tab: fit for a terminal and for XML.
+[[nodiscard]] std::string printable(const std::string& text);
+[[nodiscard]] std::string shell_command(const std::vector<std::string>& words);
+[[nodiscard]] std::string html_escaped(const std::string& text);
+[[nodiscard]] std::string indented(const std::string& lines, int spaces);
+/// "1 problem", "2 problems"
+[[nodiscard]] std::string counted(long long count, const std::string& noun);
+
+}  // namespace losscheck
