@@ -34,7 +34,7 @@ void gather_side(const Problem& problem, const Request& request, Answer& answer,
 }  // namespace
 
 void solve_gather(const Problem& problem, const Request& request, Answer& answer) {
-  for_each_sequence(problem.sizes().batch, [&](Index b) {
+  for_each_sequence(problem, [&](Index b) {
     gather_side(problem, request, answer, b, "am", [](Index t, Index /*r*/) { return t; });
     gather_side(problem, request, answer, b, "lm", [&](Index t, Index r) { return problem.window_start(b, t) + r; });
   });

@@ -31,7 +31,7 @@ void solve_ranges(const Problem& problem, const Request& /*request*/, Answer& an
   const Sizes sizes = problem.sizes();
   const Index step = largest_step(problem.options, sizes.width);
   std::vector<Index> starts(sizes.batch * sizes.frames);
-  for_each_sequence(sizes.batch, [&](Index b) {
+  for_each_sequence(problem, [&](Index b) {
     const Index last = final_start(problem, sizes.width, b);
     BandState state{last, last};
     for (Index t = sizes.frames; t-- > 0;) {

@@ -29,7 +29,7 @@ Answer zero_answer(const Problem& problem, const Request& request) {
 
 template <void (*Solve)(Sequence&)>
 void solve_each(const Problem& problem, const Request& request, Answer& answer) {
-  for_each_sequence(problem.sizes().batch, [&](Index b) {
+  for_each_sequence(problem, [&](Index b) {
     Sequence sequence(problem, request, answer, b);
     Solve(sequence);
   });
@@ -37,7 +37,12 @@ void solve_each(const Problem& problem, const Request& request, Answer& answer) 
 
 }  // namespace
 
-void for_each_sequence(Index batch, const std::function<void(Index)>& work) { tbb::parallel_for(Index{0}, batch, work); }
+void for_each_sequence(const Problem& problem, const std::function<void(Index)>& work) {
+  constexpr Index inputs_worth_a_thread = 4096;
+  const Index batch = problem.sizes().batch;
+  if (problem[spec(problem.op).inputs.front().name].size() >= inputs_worth_a_thread) return tbb::parallel_for(Index{0}, batch, work);
+  for (Index b = 0; b < batch; ++b) work(b);
+}
 
 Answer evaluate(const Problem& problem, const Request& request) {
   static const std::map<Op, void (*)(const Problem&, const Request&, Answer&)> solvers{

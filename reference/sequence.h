@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "reference/reference.h"
@@ -65,7 +66,7 @@ void solve_ranges(const Problem& problem, const Request& request, Answer& answer
 void solve_gather(const Problem& problem, const Request& request, Answer& answer);
 
 /// Calls `work(b)` for each sequence, in parallel.
-void for_each_sequence(Index batch, const std::function<void(Index)>& work);
+void for_each_sequence(const Problem& problem, const std::function<void(Index)>& work);
 
 [[nodiscard]] inline std::span<double> as_span(Eigen::ArrayXd& values) {
   return {values.data(), static_cast<std::size_t>(values.size())};

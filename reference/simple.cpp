@@ -190,7 +190,7 @@ void solve_simple(const Problem& problem, const Request& request, Answer& answer
   const NormalisedRows unigram = smoothed ? unigram_of(all_lm) : NormalisedRows();
 
   std::vector<std::optional<Pending>> pending(sizes.batch);
-  for_each_sequence(sizes.batch, [&](Index b) {
+  for_each_sequence(problem, [&](Index b) {
     Sequence sequence(problem, request, answer, b);
     const NormalisedRows am(problem["am"], b * sizes.frames, sequence.frames);
     const NormalisedRows lm(problem["lm"], b * positions, sequence.symbols + 1);

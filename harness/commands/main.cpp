@@ -31,7 +31,8 @@ class CommandLine {
       return app_.exit(error) == 0 ? 0 : 2;
     }
     for (const CLI::Option* option : app_.get_options()) {
-      if (option->count() > 0 && command_ != run_command) refuse(option->get_name(), " stands before the command's name; put it after");
+      const bool is_typed = option->count() > 0 && option->get_envname().empty();
+      if (is_typed && command_ != run_command) refuse(option->get_name(), " stands before the command's name; put it after");
     }
     if (!budget_.empty()) arguments_.selection.tolerance = parse_tolerance(budget_);
     if (atol_) arguments_.selection.tolerance = parse_tolerance(fmt::format("atol={},rtol={}", *atol_, rtol_));
@@ -63,7 +64,7 @@ class CommandLine {
     add_list(app, "--candidate", arguments_.selection.candidates, "What to run; see verify list")->type_name("SPEC");
     add_list(app, "--dtype", arguments_.selection.dtypes, "float32, float64, float16 or bfloat16, separated by commas")->delimiter(',');
     app.add_option("--device", placement.device, "auto, cuda, cuda:N, or cpu (for our kernels, the emulator)");
-    app.add_option("--python", placement.python, "The interpreter for Python candidates")->type_name("PATH");
+    app.add_option("--python", placement.python, "The interpreter for Python candidates")->type_name("PATH")->envname("LOSSCHECK_PYTHON");
     app.add_option("--timeout", placement.timeout, "Seconds for one call of foreign code (default: 60, more on large problems)")->check(CLI::Range(1e-3, 1e6));
   }
 

@@ -43,10 +43,16 @@ __device__ inline bool is_bad_input(Real value) {
   return !(value < Format<Real>::infinity);
 }
 
+template <typename Storage>
+constexpr Working<Storage> rounds_to_zero = std::is_same_v<Storage, Half>     ? 0x1p-25F
+                                            : std::is_same_v<Storage, Bfloat> ? 0x1p-134F
+                                                                              : 0;
+
 /// Rounds a result for storing, with one NaN and one zero.
 template <typename Storage, typename Real>
 __device__ inline Storage to_output(Real value) {
-  return static_cast<Storage>(fabs(value) <= Format<Real>::infinity ? value + 0 : canonical_nan<Real>());
+  if (fabs(value) <= rounds_to_zero<Storage>) value = 0;
+  return static_cast<Storage>(fabs(value) <= Format<Real>::infinity ? value : canonical_nan<Real>());
 }
 
 /// 2^k, from k + Format::rounder. The lowest k, -bias, gives 0.

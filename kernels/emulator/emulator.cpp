@@ -160,15 +160,17 @@ void run_grid(std::int64_t blocks, int threads, const std::function<void()>& ker
   std::vector<unsigned> order(blocks);
   std::iota(order.begin(), order.end(), 0);
   std::shuffle(order.begin(), order.end(), std::minstd_rand(seed + 1));
+  const auto run_blocks = [&](const tbb::blocked_range<std::size_t>& range) {
+    std::unique_ptr<Multiprocessor> multiprocessor;
+    if (!idle_multiprocessors().try_pop(multiprocessor)) multiprocessor = std::make_unique<Multiprocessor>();
+    for (std::size_t i = range.begin(); i < range.end(); ++i) multiprocessor->run(order[i], threads, seed, kernel);
+    idle_multiprocessors().push(std::move(multiprocessor));
+  };
+  constexpr int threads_worth_a_task = 16384;
+  const tbb::blocked_range<std::size_t> all(0, order.size(), threads_worth_a_task / threads);
+  if (!all.is_divisible()) return run_blocks(all);
   // Isolated, or this thread could pick up another caller's work while it waits, and change `schedule`.
-  tbb::this_task_arena::isolate([&] {
-    tbb::parallel_for(tbb::blocked_range<std::size_t>(0, order.size()), [&](const auto& range) {
-      std::unique_ptr<Multiprocessor> multiprocessor;
-      if (!idle_multiprocessors().try_pop(multiprocessor)) multiprocessor = std::make_unique<Multiprocessor>();
-      for (std::size_t i = range.begin(); i < range.end(); ++i) multiprocessor->run(order[i], threads, seed, kernel);
-      idle_multiprocessors().push(std::move(multiprocessor));
-    });
-  });
+  tbb::this_task_arena::isolate([&] { tbb::parallel_for(all, run_blocks); });
 }
 
 void block_barrier(int line) { Multiprocessor::active->block_barrier(line); }

@@ -1,0 +1,120 @@
+"""The pruned RNN-T pipeline, with the signatures of k2."""
+
+from __future__ import annotations
+
+from typing import Union
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from ._autograd import evaluate, reduce
+from ._backend import Integers, Options, Tensors, as_integers, can_wait, export, raise_bad_input
+from ._pruning_ops import Gather, gather_inputs, prune_ranges
+
+LossAndOccupancies = Union[Tensor, tuple[Tensor, tuple[Tensor, Tensor]]]
+
+
+def lengths_of(boundary: Integers | None, batch: int, frames: int, symbols: int, device: torch.device) -> Tensors:
+    """k2's boundary has a row (0, 0, symbols, frames) for each sequence. Any other start gives a length of -1."""
+    if boundary is None:
+        return {"input_lengths": torch.full((batch,), frames, device=device), "target_lengths": torch.full((batch,), symbols, device=device)}
+    rows = as_integers("boundary", boundary)
+    if rows.shape != (batch, 4):
+        raise ValueError(f"boundary has shape {list(rows.shape)}; expected [{batch}, 4]")
+    ends = torch.where(rows[:, :2] == 0, rows[:, 2:], -1)
+    return {"input_lengths": ends[:, 1], "target_lengths": ends[:, 0]}
+
+
+def transducer(
+    op: str, inputs: Tensors, symbols: Integers, boundary: Integers | None, options: Options, reduction: str | None, return_grad: bool, validate: bool
+) -> LossAndOccupancies:
+    first, targets = next(iter(inputs.values())), as_integers("symbols", symbols)
+    lengths = lengths_of(boundary, first.shape[0], first.shape[1], targets.shape[-1], first.device)
+    try:
+        losses, *occupancies = evaluate(op, {**inputs, "targets": targets, **lengths}, options, validate, return_grad)
+    except ValueError as error:
+        if "_lengths[" not in str(error):
+            raise
+        raise ValueError(f"boundary rows must be (0, 0, target_lengths, input_lengths): {error}") from None
+    if not return_grad:
+        return reduce(losses, reduction)
+    # k2 puts positions first, and marks a regular lattice by one more frame of symbol occupancies.
+    symbol, blank = occupancies
+    symbol = torch.nn.functional.pad(symbol, (0, 0, 0, 1)) if options["rnnt_type"] == "regular" else symbol
+    return reduce(losses, reduction), (symbol.transpose(1, 2), blank.transpose(1, 2))
+
+
+def rnnt_loss_smoothed(
+    lm: Tensor, am: Tensor, symbols: Integers, termination_symbol: int, lm_only_scale: float = 0.1, am_only_scale: float = 0.1,
+    boundary: Integers | None = None, rnnt_type: str = "regular", delay_penalty: float = 0.0, reduction: str | None = "mean",
+    return_grad: bool = False, *, zero_infinity: bool = False, validate: bool = True,
+) -> LossAndOccupancies:
+    """`rnnt_loss_simple`, with its log-probabilities mixed with those of `lm` alone and of `am` with a unigram."""
+    options: Options = {
+        "blank": termination_symbol, "lm_only_scale": lm_only_scale, "am_only_scale": am_only_scale, "rnnt_type": rnnt_type,
+        "delay_penalty": delay_penalty, "zero_infinity": int(zero_infinity),
+    }
+    dtype = torch.promote_types(am.dtype, lm.dtype)
+    return transducer("rnnt_simple", {"am": am.to(dtype), "lm": lm.to(dtype)}, symbols, boundary, options, reduction, return_grad, validate)
+
+
+def rnnt_loss_simple(
+    lm: Tensor, am: Tensor, symbols: Integers, termination_symbol: int, boundary: Integers | None = None,
+    rnnt_type: str = "regular", delay_penalty: float = 0.0, reduction: str | None = "mean", return_grad: bool = False, *,
+    zero_infinity: bool = False, validate: bool = True,
+) -> LossAndOccupancies:
+    """The RNN-T loss whose joiner adds `am` [B, T, V] and `lm` [B, U + 1, V].
+
+    With `return_grad` it also returns the occupancies that `get_rnnt_prune_ranges` takes.
+    """
+    settings = boundary, rnnt_type, delay_penalty, reduction, return_grad
+    return rnnt_loss_smoothed(lm, am, symbols, termination_symbol, 0.0, 0.0, *settings, zero_infinity=zero_infinity, validate=validate)
+
+
+def get_rnnt_prune_ranges(px_grad: Tensor, py_grad: Tensor, boundary: Integers, s_range: int, *, validate: bool = True) -> Tensor:
+    """The window of positions to keep in each frame, [B, T, R].
+
+    R is `s_range`, at most U + 1. For a regular lattice it is raised until every target fits, which needs the lengths
+    on the host; with `validate=False`, under `torch.compile` and in a CUDA graph it is raised only to 2.
+    """
+    batch, positions, frames = py_grad.shape
+    if px_grad.shape not in ((batch, positions - 1, frames), (batch, positions - 1, frames + 1)):
+        raise ValueError(f"px_grad has shape {list(px_grad.shape)}; expected [{batch}, {positions - 1}, {frames} or {frames + 1}]")
+    regular = px_grad.shape[2] == frames + 1
+    occupancies = {"blank_occupancy": py_grad.detach().transpose(1, 2), "symbol_occupancy": px_grad.detach()[:, :, :frames].transpose(1, 2)}
+    lengths = lengths_of(boundary, batch, frames, positions - 1, py_grad.device)
+    width = min(max(s_range, 2) if regular else s_range, positions)
+    if validate and can_wait(py_grad):
+        options: Options = {"range_width": s_range, "rnnt_type": "regular" if regular else "modified"}
+        known = dict(zip(lengths, torch.stack(list(lengths.values())).cpu()))
+        raise_bad_input("prune_ranges", {**occupancies, **known}, options)
+        width = _core.range_width(*export(known).values(), positions - 1, options)
+    return prune_ranges(*occupancies.values(), *lengths.values(), width, regular)
+
+
+def do_rnnt_pruning(am: Tensor, lm: Tensor, ranges: Integers, *, validate: bool = True) -> tuple[Tensor, Tensor]:
+    """`am` and `lm` at each frame's window, both [B, T, R, V]. Unlike torch.gather's, its gradient is deterministic."""
+    windows = as_integers("ranges", ranges).to(lm.device)
+    if lm.dim() != 3 or windows.dim() != 3 or am.dim() != 3 or am.shape[:2] != windows.shape[:2] or lm.shape[0] != am.shape[0]:
+        shapes = ", ".join(str(list(tensor.shape)) for tensor in (am, lm, windows))
+        raise ValueError(f"am, lm and ranges have shapes {shapes}; expected [B, T, V], [B, U + 1, V] and [B, T, R]")
+    lm_pruned, status = Gather.apply(lm, windows)  # type: ignore[no-untyped-call]
+    if validate and can_wait(lm) and any(status.tolist()):
+        raise_bad_input("prune_gather", gather_inputs(lm, windows, lm_pruned), {})
+    return am[:, :, None].expand(-1, -1, windows.shape[2], -1), lm_pruned
+
+
+def rnnt_loss_pruned(
+    logits: Tensor, symbols: Integers, ranges: Integers, termination_symbol: int, boundary: Integers | None = None,
+    rnnt_type: str = "regular", delay_penalty: float = 0.0, reduction: str | None = "mean", use_hat_loss: bool = False, *,
+    return_grad: bool = False, fastemit_lambda: float = 0.0, clamp: float = 0.0, normalize: bool = True,
+    zero_infinity: bool = False, validate: bool = True,
+) -> LossAndOccupancies:
+    """The RNN-T loss of a joiner's logits [B, T, R, V] at the positions `ranges`."""
+    options: Options = {
+        "blank": termination_symbol, "rnnt_type": rnnt_type, "delay_penalty": delay_penalty, "hat": int(use_hat_loss),
+        "fastemit_lambda": fastemit_lambda, "clamp": clamp, "normalize": int(normalize), "zero_infinity": int(zero_infinity),
+    }
+    inputs = {"logits": logits, "ranges": as_integers("ranges", ranges)}
+    return transducer("rnnt_pruned", inputs, symbols, boundary, options, reduction, return_grad, validate)
