@@ -32,11 +32,13 @@ build_verify() {
   ninja -C "$root/build" -n verify | grep -q 'no work to do' || ninja -C "$root/build" verify >&2 || exit 125
 }
 
-# Sets `verify` to the program: the bundle's if this script is in one, else a fresh build.
+# Sets `verify` to the program: that of the bundle or installation that holds this script, else a fresh build.
 find_verify() {
   # shellcheck disable=SC2034
   if [[ -x $root/bin/verify ]]; then
     verify=$root/bin/verify
+  elif [[ ! -f $root/CMakeLists.txt ]]; then
+    verify=$root/../../bin/verify
   else
     build_verify
     verify=$root/build/bin/verify

@@ -7,7 +7,9 @@ target_include_directories(losscheck_kernels_header INTERFACE $<BUILD_INTERFACE:
 
 if(LOSSCHECK_CUDA)
   losscheck_library(kernels ${kernel_sources})
-  target_link_libraries(losscheck_kernels PUBLIC losscheck::kernels_header CUDA::cudart_static)
+  target_link_libraries(losscheck_kernels PUBLIC losscheck::kernels_header CUDA::cudart_static INTERFACE stdc++ m)
+  # So that a project in plain C can link it, without enabling CUDA itself.
+  set_target_properties(losscheck_kernels PROPERTIES LINKER_LANGUAGE C CUDA_RUNTIME_LIBRARY None)
   # The same bits everywhere: nothing is fused, flushed or approximated unless the source says so.
   target_compile_options(losscheck_kernels PRIVATE --fmad=false --ftz=false --prec-div=true --expt-relaxed-constexpr)
   if(LOSSCHECK_TESTS)

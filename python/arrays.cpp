@@ -50,7 +50,8 @@ Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Att
     const auto found = arrays.find(input.name);
     if (found == arrays.end()) continue;
     const auto& [name, array] = *found;
-    problem.inputs[name] = with_values ? to_tensor(name, array) : Tensor(dtype_of(name, array), shape_of(array), nullptr);
+    const bool is_read = with_values || (input.role == Role::integer && array.device_type() == nb::device::cpu::value);
+    problem.inputs[name] = is_read ? to_tensor(name, array) : Tensor(dtype_of(name, array), shape_of(array), nullptr);
   }
   const Index blank = problem.options.blank;
   problem.options.blank = std::max<Index>(blank, 0);

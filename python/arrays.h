@@ -19,7 +19,8 @@ using ForeignArrays = std::map<std::string, Foreign>;
 [[nodiscard]] Tensor to_tensor(const std::string& name, const Foreign& array);
 [[nodiscard]] nanobind::ndarray<nanobind::numpy> to_numpy(const Tensor& tensor);
 
-/// The op's inputs among `arrays`, with their shapes checked. Without `with_values` the tensors hold no elements.
+/// The op's inputs among `arrays`, with their shapes checked. Without `with_values`, only the integers that
+/// are on the host have elements.
 [[nodiscard]] Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options, bool with_values);
 
 /// Defines the functions that call the kernels.

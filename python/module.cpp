@@ -54,7 +54,7 @@ nb::dict evaluate(const std::string& op, const ForeignArrays& arrays, const Attr
                                      .occupancies = occupancies,
                                      .gradient_dtype = gradient_dtype.empty() ? working_dtype(problem.dtype()) : parse_real_dtype(gradient_dtype)};
     thread_local std::map<int, tbb::task_arena> arenas;
-    tbb::task_arena& arena = arenas.try_emplace(threads, threads > 0 ? threads : tbb::task_arena::automatic).first->second;
+    tbb::task_arena& arena = arenas.try_emplace(threads, threads > 0 ? threads : tbb::this_task_arena::max_concurrency()).first->second;
     outputs = arena.execute([&] { return reference::evaluate(problem, request).outputs; });
     for (const Index b : bad) outputs.at("loss").set(b, std::nan(""));
   }
@@ -65,11 +65,7 @@ nb::dict evaluate(const std::string& op, const ForeignArrays& arrays, const Attr
 
 /// The integer inputs are on the host, and only the shapes of the others are read.
 void validate_integers(const std::string& op, const ForeignArrays& arrays, const Attributes& options) {
-  Problem problem = to_problem(op, arrays, options, false);
-  for (auto& [name, tensor] : problem.inputs) {
-    if (is_integer(tensor.dtype())) tensor = to_tensor(name, arrays.at(name));
-  }
-  validate(problem);
+  validate(to_problem(op, arrays, options, false));
 }
 
 Index range_width(const Foreign& input_lengths, const Foreign& target_lengths, Index symbols, const Attributes& options) {

@@ -79,7 +79,8 @@ TEST_CASE("damaged .npy and .safetensors headers are read or refused, never anyt
     if (round % 2 == 0) as_npz(path, mutated(npy, random));
     else replace_file(path, mutated(safetensors, random));
     try {
-      REQUIRE(read_document(path).byte_count() < 10000);
+      const Index bytes = read_document(path).byte_count();
+      REQUIRE(bytes < 10000);
     } catch (const InputError&) {
       ++refused;
     }

@@ -111,14 +111,13 @@ std::unique_ptr<Candidate> make_local_candidate(const std::string& spec, const s
 }
 
 std::unique_ptr<Candidate> make_worker_candidate(const std::string& spec, const Placement& placement) {
-  if (spec.starts_with(connection_prefix)) return nullptr;
   return std::make_unique<WorkerCandidate>(spec, placement, is_python(spec));
 }
 
 std::unique_ptr<Candidate> make_candidate(const std::string& spec, const Placement& placement) {
   const Fault* fault = find_fault(spec);
   if (is_python(spec) || is_plugin(spec) || (fault != nullptr && fault->crashes)) {
-    return std::make_unique<WorkerCandidate>(spec, placement, is_python(spec));
+    return make_worker_candidate(spec, placement);
   }
   return make_local_candidate(spec, placement.device);
 }
@@ -137,7 +136,7 @@ std::vector<std::pair<std::string, std::string>> candidate_list() {
   list.insert(list.end(), {{"LIBRARY.so", "a plug-in that follows losscheck/plugin.h"},
                            {"FILE.py:FUNCTION", "a Python function from NumPy arrays to a dict of outputs"},
                            {"torch:FILE.py:FUNCTION", "a Python function from PyTorch tensors to the loss"}});
-  for (const Fault& fault : all_faults()) list.emplace_back("fault:" + fault.name, fault.description);
+  for (const Fault& fault : all_faults()) list.emplace_back("fault:" + fault.name, fault.description + " [" + fault.check + "]");
   return list;
 }
 

@@ -60,6 +60,7 @@ class Candidate {
     bool built_in = false;   ///< Our own code, so bad input is tried by default.
     bool reentrant = false;  ///< Keeps no state, so problems may go to it in any order, several at once.
     bool emulated = false;
+    bool attached = false;  ///< It lives in the process that started `verify`, so it cannot be started anew.
     Environment environment;
   };
 
@@ -94,7 +95,7 @@ struct Placement {
 
 /// The candidate that `spec` names. Foreign code gets a worker process.
 [[nodiscard]] std::unique_ptr<Candidate> make_candidate(const std::string& spec, const Placement& placement);
-/// The same in a new process, or null if it cannot have one.
+/// The same, always in a new process.
 [[nodiscard]] std::unique_ptr<Candidate> make_worker_candidate(const std::string& spec, const Placement& placement);
 /// A built-in candidate or a plug-in, in this process.
 [[nodiscard]] std::unique_ptr<Candidate> make_local_candidate(const std::string& spec, const std::string& device);

@@ -122,7 +122,7 @@ std::string Process::end() {
 }
 
 std::string Process::take(int file) {
-  constexpr off_t most_kept = 2000;
+  constexpr off_t most_kept = 8000;
   const off_t size = lseek(file, 0, SEEK_END);
   if (size <= 0) return "";
   std::string text(std::min(size, most_kept), '\0');

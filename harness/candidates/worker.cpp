@@ -110,6 +110,7 @@ WorkerCandidate::WorkerCandidate(const std::string& spec, Placement placement, b
   int memory = 0;
   if (spec.starts_with(connection_prefix)) {
     if (std::sscanf(spec.c_str(), "connection:%d,%d", &socket, &memory) != 2) refuse("--candidate ", spec, ": expected two descriptors");
+    traits_.attached = true;
     connection_ = Link{Descriptor(socket), Descriptor(memory)};
   } else if (is_python) {
     command_ = {placement_.python, "-c", python_bootstrap, python_sources, spec, placement_.device};
@@ -171,7 +172,8 @@ std::vector<Outcome> WorkerCandidate::run_together(const std::vector<Problem>& p
   } catch (Link::Failure failure) {
     if (connection_) throw CannotTest("the caller closed the connection");
     const std::string ending = process_->end();
-    const std::string errors = process_->take_errors();
+    std::string errors = process_->take_errors();
+    errors.erase(std::min(errors.find("  File \"<losscheck_worker"), errors.size()));  // The rest of the stack is ours.
     process_.reset();
     const bool hung = failure == Link::Failure::timed_out;
     outcomes.assign(problems.size(), Outcome::failure(hung ? Outcome::Kind::timeout : Outcome::Kind::crash,

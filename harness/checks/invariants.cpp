@@ -23,7 +23,7 @@ void require_zero_padding(Trial& trial, const ArraySpec& array, const Tensor& va
     if (std::isnan(allowed.get(first))) return;
     run.resize(count);
     values.read(first, run);
-    const auto found = std::ranges::find_if(run, [](double value) { return value != 0; });
+    const auto found = std::ranges::find_if(run, [limit = allowed.get(first)](double value) { return !(std::abs(value) <= limit); });
     if (found == run.end()) return;
     trial.diverge(trial.baseline(), "nonzero_padding",
                   fmt::format("{}{} lies in padding, and is {:.9g}", array.name, to_string(unravel(first + (found - run.begin()), values.shape())), *found));

@@ -19,12 +19,13 @@ bool check_repeatability(Trial& trial) {
     rerun("again, after a problem with other lengths");
   }
 
-  if (!trial.settings.fresh_process) return trial.settings.runs > 1 || trial.is_small();
-  if (const auto fresh = make_worker_candidate(trial.candidate.traits().spec, trial.settings.placement)) {
-    const Run run = trial.record("in a fresh process", trial.problem, &trial.subject, {}, fresh->run(trial.problem, trial.scheduled({})));
-    trial.require_answer(run);
-    trial.require_same_bits(run, first);
-  }
+  const Candidate::Traits& traits = trial.candidate.traits();
+  if (!trial.settings.fresh_process || traits.attached) return trial.settings.runs > 1 || trial.is_small();
+  const Conditions conditions = trial.scheduled({});
+  const Outcome outcome = make_worker_candidate(traits.spec, trial.settings.placement)->run(trial.problem, conditions);
+  const Run run = trial.record("in a fresh process", trial.problem, &trial.subject, conditions, outcome);
+  trial.require_answer(run);
+  trial.require_same_bits(run, first);
   return true;
 }
 

@@ -18,6 +18,7 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", LOSSCHECK_VERSION);
     app_.footer("Exit status: 0 something passed and nothing diverged, 1 divergence, 2 bad input or usage, 125 could not test.");
+    if (const char* python = std::getenv("LOSSCHECK_PYTHON")) arguments_.run.placement.python = python;
     app_.require_subcommand(0, 1);
     add_run();
     add_file_commands();
@@ -31,8 +32,7 @@ class CommandLine {
       return app_.exit(error) == 0 ? 0 : 2;
     }
     for (const CLI::Option* option : app_.get_options()) {
-      const bool is_typed = option->count() > 0 && option->get_envname().empty();
-      if (is_typed && command_ != run_command) refuse(option->get_name(), " stands before the command's name; put it after");
+      if (option->count() > 0 && command_ != run_command) refuse(option->get_name(), " stands before the command's name; put it after");
     }
     if (!budget_.empty()) arguments_.selection.tolerance = parse_tolerance(budget_);
     if (atol_) arguments_.selection.tolerance = parse_tolerance(fmt::format("atol={},rtol={}", *atol_, rtol_));
@@ -64,7 +64,7 @@ class CommandLine {
     add_list(app, "--candidate", arguments_.selection.candidates, "What to run; see verify list")->type_name("SPEC");
     add_list(app, "--dtype", arguments_.selection.dtypes, "float32, float64, float16 or bfloat16, separated by commas")->delimiter(',');
     app.add_option("--device", placement.device, "auto, cuda, cuda:N, or cpu (for our kernels, the emulator)");
-    app.add_option("--python", placement.python, "The interpreter for Python candidates")->type_name("PATH")->envname("LOSSCHECK_PYTHON");
+    app.add_option("--python", placement.python, "The interpreter for Python candidates (default: $LOSSCHECK_PYTHON, or python3)")->type_name("PATH");
     app.add_option("--timeout", placement.timeout, "Seconds for one call of foreign code (default: 60, more on large problems)")->check(CLI::Range(1e-3, 1e6));
   }
 

@@ -41,7 +41,7 @@ class Analysis {
 
   [[nodiscard]] Pattern pattern() const {
     if (!spec(problem_.op).is_loss()) return {problem_.op == Op::prune_ranges ? "no choice of near-best starts gives these ranges" : "the gather is wrong"};
-    for (const auto guess : {&Analysis::unwritten, &Analysis::only_padding, &Analysis::infeasible, &Analysis::other_problem, &Analysis::softmax_term,
+    for (const auto guess : {&Analysis::unwritten, &Analysis::only_padding, &Analysis::infeasible, &Analysis::marginal, &Analysis::softmax_term, &Analysis::other_problem,
                              &Analysis::past_boundary, &Analysis::edge_sequences, &Analysis::constant_factor, &Analysis::not_finite,
                              &Analysis::rounded, &Analysis::certain_sequences}) {
       if (const Guess found = (this->*guess)()) return *found;
@@ -110,6 +110,13 @@ class Analysis {
     return Pattern{"only sequences with no path", fmt::format("sequence {} is infeasible: {}", bad_.worst, why_infeasible(problem_, bad_.worst))};
   }
 
+  /// So close to right that any hypothesis would fit.
+  [[nodiscard]] Guess marginal() const {
+    constexpr double few = 10;
+    const auto is_close = [&](const auto& entry) { return std::ranges::max(evidence_.excess(entry.first, bad_.worst)) < few; };
+    return std::ranges::all_of(wrong_, is_close) ? Pattern{"a few times the budget: coarser rounding, or an approximation"} : Guess();
+  }
+
   /// Tries whether the outputs are the right answer to a nearby problem.
   [[nodiscard]] Guess other_problem() const {
     constexpr double largest_cost = 5e6;
@@ -143,6 +150,10 @@ class Analysis {
     const std::vector<double> got = slice_of(evidence_.outputs.at("grad"), bad_.worst);
     const std::vector<double> expected = slice_of(evidence_.subject.expected().at("grad"), bad_.worst);
     const std::vector<double>& plain = normalize ? got : expected;
+    const std::vector<double> limits = allowed("grad", bad_.worst);
+    for (std::size_t i = 0; i < plain.size(); ++i) {
+      if (!(plain[i] * std::copysign(1, problem_.grad_loss(bad_.worst)) <= limits[i])) return {};  // c cannot be negative.
+    }
     std::vector<double> predicted = expected;
     for (Index first = 0; first < std::ssize(logits); first += sizes_.classes) {
       const auto row = std::span(logits).subspan(first, sizes_.classes);
@@ -163,7 +174,7 @@ class Analysis {
       for (std::size_t axis = axes.size(); wrong_.contains(name) && axis-- > 0;) {
         const Index lowest = wrong_.at(name).lowest[axis];
         const bool is_round = lowest >= 32 && std::has_single_bit(static_cast<std::uint64_t>(lowest));
-        const bool is_tail = axes[axis] == 'V' && lowest >= 32 && lowest == sizes_.classes / 4 * 4;
+        const bool is_tail = (axes[axis] == 'V' || axes[axis] == 'W') && lowest >= 32 && lowest == (sizes_.classes + sizes_.durations) / 4 * 4;
         if (is_tail) return Pattern{"only the classes after the last multiple of 4"};
         if (is_round && axis_names.contains(axes[axis])) return Pattern{fmt::format("only {} from {} on", axis_names.at(axes[axis]), fmt::group_digits(lowest))};
       }
@@ -219,10 +230,12 @@ class Analysis {
                                                                {"the number of frames", problem_.frames(bad_.worst)}};
     const std::string evidence = fmt::format("{} of sequence {} is {:.6g} times the reference", name, bad_.worst, factor);
     const auto is_near = [&](double value) { return std::abs(factor - value) < 1e-4 * std::abs(value) && value != 1; };
+    std::vector<std::string> equal;
     for (const auto& [suspect, value] : suspects) {
-      if (is_near(value)) return Pattern{"off by a constant factor, equal to " + suspect, evidence};
-      if (value != 0 && is_near(1 / value)) return Pattern{"off by a constant factor, equal to 1 / " + suspect, evidence};
+      if (is_near(value)) equal.push_back(suspect);
+      else if (value != 0 && is_near(1 / value)) equal.push_back("1 / " + suspect);
     }
+    if (!equal.empty()) return Pattern{fmt::format("off by a constant factor, equal to {}", fmt::join(equal, " or ")), evidence};
     return name == "loss" ? Guess() : Pattern{"off by a constant factor", evidence};
   }
 
@@ -232,10 +245,7 @@ class Analysis {
     if (wrong_.contains("loss") && got_loss(bad_.worst) == HUGE_VAL) return Pattern{"an infinite loss where a path exists"};
     const bool has_nan = std::ranges::any_of(wrong_, [](const auto& entry) { return entry.second.nan > 0; });
     if (!has_nan) return {};
-    bool nan_in_padding = false;
-    const ArraySpec& input = spec(problem_.op).inputs[0];
-    for_each_padding(problem_, input, [&](Index first, Index /*count*/) { nan_in_padding |= std::isnan(problem_[input.name].get(first)); });
-    return Pattern{nan_in_padding ? "NaN from the padding reaches the result" : "NaN where the answer is a number"};
+    return Pattern{"NaN where the answer is a number"};
   }
 
   [[nodiscard]] Guess rounded() const {

@@ -97,6 +97,7 @@ class Shrinker {
     for (double cost = HUGE_VAL; size() < cost;) {
       cost = size();
       shrink_batch();
+      simplify_labels();
       shrink_lengths();
       if (best_.op != Op::prune_ranges) least(1, best_.sizes().classes, [base = best_](Index n) { return with_classes(base, n); });
       shrink_options();
@@ -178,6 +179,19 @@ class Shrinker {
     Tensor& tensor = changed.inputs[name] = best_[name].clone();
     for (Index i = first; i < last; ++i) tensor.set(i, change(tensor.get(i)));
     return tensor.same_bits(best_[name]) || attempt(changed);
+  }
+
+  /// Two labels in turn need the fewest classes and, in CTC, the fewest frames.
+  void simplify_labels() {
+    if (!best_.inputs.contains("targets")) return;
+    const Sizes sizes = best_.sizes();
+    Problem changed = best_;
+    Tensor& targets = changed.inputs["targets"] = best_["targets"].clone();
+    for (Index i = 0; i < targets.size(); ++i) {
+      const Index choice = i % sizes.symbols % std::clamp<Index>(sizes.classes - 1, 1, 2);
+      targets.set(i, static_cast<double>(choice + (choice >= best_.options.blank ? 1 : 0)));
+    }
+    if (!targets.same_bits(best_["targets"])) attempt(changed);
   }
 
   void simplify_values() {

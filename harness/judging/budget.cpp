@@ -32,6 +32,7 @@ class Derivation {
         conditioning_(conditioning),
         tolerance_(tolerance),
         sizes_(problem.sizes()),
+        stored_(facts(problem.dtype())),
         working_(working_dtype(problem.dtype())),
         unit_roundoff_(facts(working_).unit_roundoff),
         boost_(1 + problem.options.fastemit_lambda) {}
@@ -76,8 +77,10 @@ class Derivation {
       if (cost / M_LN2 > 1 / unit_roundoff_) budget.absolute = HUGE_VAL;
     } else {
       const double drift = budget_.drift[b] = conditioning_.drift(b, -loss / boost_);
+      // Some recursions take one arc's share as 1 minus the other's, so a light arc inherits a heavy one's rounding.
+      const double inherited = problem_.op == Op::ctc ? 0 : 2 * conditioning_.step_rounding(b, -loss / boost_);
       budget = {drift + reference_error * std::max(1.0, std::abs(loss)), std::expm1(std::min(drift, 50.0)),
-                2 * unit_roundoff_ + reference_error + score_rounding};
+                2 * unit_roundoff_ + inherited + reference_error + score_rounding};
     }
     budget.loss *= boost_;
     if (tolerance_.kind != Tolerance::Kind::fixed && std::max(std::log1p(budget.relative), budget.absolute) > widest_conclusive_drift) {
@@ -86,11 +89,20 @@ class Derivation {
     return budget;
   }
 
+  /// What half precision adds to a value of this size. Ours rounds the gradient once. Other libraries round every
+  /// output, and the gradient three times: before grad_loss, grad_loss itself, and their product.
+  [[nodiscard]] double storing(Role role, double size) const {
+    if (stored_.bytes != 2) return 0;
+    const bool is_strict = tolerance_.kind == Tolerance::Kind::strict;
+    const double roundings = role == Role::gradient ? (is_strict ? 1 : 3) : (is_strict ? 0 : 1);
+    return roundings * (stored_.unit_roundoff * size + stored_.smallest);
+  }
+
   void fill_loss(Tensor& allowed, const Tensor& expected) const {
     for (Index b = 0; b < sizes_.batch; ++b) {
       const double size = std::abs(expected.get(b));
       const bool overflows_to_zero = problem_.options.zero_infinity && size > facts(working_).largest;
-      const double derived = overflows_to_zero ? not_judged : sequences_[b].loss;
+      const double derived = overflows_to_zero ? not_judged : sequences_[b].loss + (std::isfinite(size) ? storing(Role::loss, size) : 0);
       allowed.set(b, tolerance_.kind == Tolerance::Kind::fixed && std::isfinite(size) ? tolerance_.atol + tolerance_.rtol * size : derived);
     }
   }
@@ -110,10 +122,7 @@ class Derivation {
     const Tensor& magnitudes = is_gradient ? answer_.magnitudes.at(array.name) : expected;
     const Index columns = expected.shape().back();
     const Index rows = expected.size() / columns;
-    // A half-precision output adds its own rounding. Any output may be flushed to zero below the normal range.
-    const DtypeFacts& stored = facts(array.dtype(problem_.dtype()));
-    const double storage_rounding = stored.bytes == 2 ? stored.unit_roundoff : 0;
-    const double underflow = stored.bytes == 8 ? DBL_MIN : std::max<double>(stored.smallest, FLT_MIN);
+    const double underflow = working_ == Dtype::float64 ? DBL_MIN : FLT_MIN;  // It may be flushed to zero.
 
     tbb::parallel_for(tbb::blocked_range<Index>(0, rows, 1 + 65536 / columns), [&](const auto& range) {
       std::vector<double> values(columns);
@@ -127,17 +136,19 @@ class Derivation {
         magnitudes.read(row * columns, limits);
         for (Index i = 0; i < columns; ++i) {
           const double derived = budget.relative * limits[i] + floor;
-          const double limit = derived * (1 + storage_rounding) + storage_rounding * std::abs(values[i]) + underflow;
+          const double limit = derived + underflow + (std::isinf(derived) ? 0 : storing(array.role, std::abs(values[i]) + derived));
           const bool fixed = tolerance_.kind == Tolerance::Kind::fixed && !std::isnan(budget.relative);
           limits[i] = fixed ? tolerance_.atol + tolerance_.rtol * std::abs(values[i]) : limit;
         }
         allowed.write(row * columns, limits);
       }
     });
+    // k2 replaces an am_only_scale of 0 by 1e-20, which leaves a trace in the padding.
+    const bool has_trace = array.name == "grad_lm" && problem_.options.lm_only_scale != 0 && tolerance_.kind != Tolerance::Kind::strict;
     if (coupled) return;
     const Index per_sequence = expected.size() / sizes_.batch;
     for_each_padding(problem_, array, [&](Index first, Index count) {
-      if (!std::isnan(sequences_[first / per_sequence].relative)) allowed.fill(first, count, 0);
+      if (!std::isnan(sequences_[first / per_sequence].relative)) allowed.fill(first, count, has_trace ? 1e-15 : 0);
     });
   }
 
@@ -146,6 +157,7 @@ class Derivation {
   const Conditioning& conditioning_;
   Tolerance tolerance_;
   Sizes sizes_;
+  DtypeFacts stored_;
   Dtype working_;
   double unit_roundoff_;
   double boost_;

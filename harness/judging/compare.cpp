@@ -40,16 +40,6 @@ OutputErrors join(const OutputErrors& first, const OutputErrors& second) {
   return both;
 }
 
-/// Adds the rounding of an output that a half-precision candidate returns in half precision, where ours would not.
-Tensor with_storage_rounding(const Tensor& allowed, const Tensor& expected, const DtypeFacts& stored) {
-  Tensor widened = allowed.clone();
-  for (Index i = 0; i < allowed.size(); ++i) {
-    const double limit = allowed.get(i);
-    if (limit > 0) widened.set(i, limit + stored.unit_roundoff * (limit + std::abs(expected.get(i))) + stored.smallest);
-  }
-  return widened;
-}
-
 }  // namespace
 
 double error_over_budget(double got, double expected, double allowed, double largest) {
@@ -100,10 +90,7 @@ Errors compare(Subject& subject, const Arrays& given, const Tolerance& tolerance
       continue;
     }
     const Dtype due = spec(problem.op).find(name)->dtype(problem.dtype());
-    const bool narrower = got.dtype() == problem.dtype() && got.dtype() != due && tolerance.kind != Tolerance::Kind::fixed;
-    errors[name] = compare(got, expected,
-                           narrower ? with_storage_rounding(budget.allowed.at(name), expected, facts(got.dtype())) : budget.allowed.at(name),
-                           facts(due).largest);
+    errors[name] = compare(got, expected, budget.allowed.at(name), facts(due).largest);
   }
   return errors;
 }

@@ -48,14 +48,18 @@ double Conditioning::pile(const std::vector<Weighted>& items, double bin_width) 
   return std::sqrt(squares);
 }
 
-double Conditioning::drift(Index sequence, double log_total) const {
+double Conditioning::step_rounding(Index sequence, double log_total) const {
   const Sequence& own = sequences_[sequence];
   if (own.steps == 0) return 0;
   // With scores of both signs, partial sums can dwarf the total: bound them by the cost and the paths' entropy.
   const double size = is_probability_ ? -log_total : own.cost + std::abs(log_total - own.mean_score);
-  const double magnitude = 1 + size + own.entropy / own.steps;
-  const double repeats = pile(own.arcs, unit_roundoff_ * magnitude);
-  return unit_roundoff_ * (1.25 * magnitude * (std::sqrt(own.steps) + repeats + own.steps / 32) + 2 * own.row_rounding);
+  return unit_roundoff_ * (1 + size + own.entropy / own.steps);
+}
+
+double Conditioning::drift(Index sequence, double log_total) const {
+  const Sequence& own = sequences_[sequence];
+  const double step = step_rounding(sequence, log_total);
+  return 1.25 * step * (std::sqrt(own.steps) + pile(own.arcs, step) + own.steps / 32) + 2 * unit_roundoff_ * own.row_rounding;
 }
 
 }  // namespace losscheck

@@ -14,6 +14,8 @@ class Conditioning final : public reference::Observer {
 
   /// The sum of occupancy * |score| over the arcs.
   [[nodiscard]] double cost(Index sequence) const { return sequences_[sequence].cost; }
+  /// u * M: what one step of a log-space recursion rounds by.
+  [[nodiscard]] double step_rounding(Index sequence, double log_total) const;
   /// E: a bound on the error of log Z in any correct log-space implementation. Needs `measure_rounding`.
   [[nodiscard]] double drift(Index sequence, double log_total) const;
 

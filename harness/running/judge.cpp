@@ -16,8 +16,9 @@ bool passes_control(Trial& trial, Subject& failed) {
     recipe.op = problem.op;
     recipe.options = problem.options;
     recipe.options.blank = problem.options.blank == 0 ? 0 : 3;
-    recipe.sizes = {.batch = 1, .frames = 6, .symbols = 2, .classes = 4, .width = 3, .durations = 0};
+    recipe.sizes = {.batch = std::min<Index>(problem.sizes().batch, 2), .frames = 6, .symbols = 2, .classes = 4, .width = 3, .durations = 0};
     recipe.labels = Labels::alternating;
+    recipe.weighted = problem.inputs.contains("grad_loss");
     return generate(recipe, 0, problem.dtype());
   });
   const Outcome outcome = trial.candidate.run(control.problem, {});
@@ -25,28 +26,37 @@ bool passes_control(Trial& trial, Subject& failed) {
   return answered && !diverges(compare(control, outcome.outputs, trial.settings.tolerance, !trial.is_ours()));
 }
 
+/// For a call that goes wrong although the plain one was right: what set it apart. Empty if its problem did.
+std::string circumstance(const std::string& check, const Run& run) {
+  if (check == "layout") return "only " + run.episode.label;
+  if (check == "concurrency") return "only beside other threads or on a side stream";
+  if (check == "batch") return "depends on the rest of the batch";
+  return check == "padding" ? "depends on what the padding holds" : "";
+}
+
+Diagnosis diagnose_value(Trial& trial, const Run& run, const std::string& check) {
+  Conditions conditions = run.conditions;
+  conditions.stages = true;
+  const Problem& problem = run.subject->problem;
+  const Arrays again = trial.candidate.run(problem, conditions).outputs;
+  const bool recurs = !shape_fault(problem, again).empty() || diverges(compare(*run.subject, again, trial.settings.tolerance, !trial.is_ours()));
+
+  std::optional<bool> control;
+  const auto control_passes = [&] { return control ? *control : *(control = passes_control(trial, *run.subject)); };
+  const Arrays outputs = trial.is_ours() ? run.outputs() : tolerate_conventions(problem, run.outputs());
+  Diagnosis diagnosis = diagnose({*run.subject, trial.settings.tolerance, outputs, run.conditions.poison, recurs ? again : Arrays(), control_passes});
+
+  const bool is_special = run.number > 0 && !diverges(trial.errors_of(trial.baseline())) && diagnosis.pattern != "only in padding";
+  std::string overriding = is_special ? circumstance(check, run) : "";
+  if (overriding.empty() && !recurs && run.conditions.poison == 0) overriding = "wrong on some runs only";
+  if (!overriding.empty()) std::tie(diagnosis.pattern, diagnosis.evidence) = std::pair(overriding, "");
+  return diagnosis;
+}
+
 Diagnosis diagnose_run(Trial& trial, const Diverged& diverged, const std::string& check) {
   const Finding& finding = diverged.finding;
-  const Run& run = diverged.run;
-  Diagnosis diagnosis;
-  if (diverges(finding.errors) && finding.kind != "different_bits") {
-    Conditions conditions = run.conditions;
-    conditions.stages = true;
-    std::optional<bool> control;
-    const auto control_passes = [&] { return control ? *control : *(control = passes_control(trial, *run.subject)); };
-    const Arrays outputs = trial.is_ours() ? run.outputs() : tolerate_conventions(run.subject->problem, run.outputs());
-    diagnosis = diagnose({*run.subject, trial.settings.tolerance, outputs, run.conditions.poison,
-                          trial.candidate.run(run.subject->problem, conditions).outputs, control_passes});
-  }
-  // A call that goes wrong only in some circumstance is best described by that.
-  const bool is_circumstantial = run.number > 0 && (check == "layout" || check == "concurrency" || check == "repeatability");
-  const bool alone_was_right = !diverges(trial.errors_of(trial.baseline()));
-  if (finding.kind == "wrong_value" && is_circumstantial && alone_was_right) {
-    diagnosis.evidence.clear();
-    diagnosis.pattern = check == "concurrency" ? "only beside other threads or on a side stream"
-                        : check == "layout"    ? "only " + run.episode.label
-                                               : "depends on the calls before it";
-  }
+  const bool has_wrong_values = diverges(finding.errors) && finding.kind != "different_bits";
+  Diagnosis diagnosis = has_wrong_values ? diagnose_value(trial, diverged.run, check) : Diagnosis();
   if (diagnosis.pattern.empty() || (finding.kind != "wrong_value" && finding.kind != "nonzero_row_sum")) diagnosis.pattern = pattern_of_kind(finding);
   return diagnosis;
 }

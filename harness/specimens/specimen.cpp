@@ -35,7 +35,9 @@ class Specimen final : public NativeCandidate {
     }
     run.outputs = textbook(run.problem, fault_.quirk, call.conditions.stages);
     if (fault_.after) fault_.after(run);
-    for (auto& [name, values] : run.outputs) write(run, name, values.as(call[name].dtype));
+    for (auto& [name, values] : run.outputs) {
+      if (call.buffers.contains(name)) write(run, name, values.as(call[name].dtype));
+    }
   }
 
   static void write(const Tampering& run, const std::string& name, Tensor values) {

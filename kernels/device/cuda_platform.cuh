@@ -12,6 +12,7 @@
 
 #define LOSSCHECK_BUILD on_cuda
 #define LOSSCHECK_UNROLL _Pragma("unroll")
+#define LOSSCHECK_NO_UNROLL _Pragma("unroll 1")
 
 namespace losscheck::kernels::on_cuda {
 

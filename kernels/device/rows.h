@@ -174,49 +174,60 @@ struct SoftmaxTerm {
   __device__ static SoftmaxTerm constant(int64_t output, Real value) { return {no_row, output, 0, 0, value}; }
 };
 
+/// Applies `result` to a row, `Width` classes to a load, with all of a lane's loads of one tile in flight together.
+/// Nothing is summed here, so the width is free to follow the alignment.
+template <int Width, typename Storage, typename Result>
+__device__ inline void transform_row(const Storage* input, Storage* output, int classes, int member, int group, Result result) {
+  struct alignas(Width == pack_size ? alignof(Pack<Storage>) : sizeof(Storage)) Piece {
+    Storage values[Width];
+  };
+  constexpr int pieces = Width == pack_size ? packs_per_lane : classes_per_lane / 2;
+  const auto* from = reinterpret_cast<const Piece*>(input);
+  auto* to = reinterpret_cast<Piece*>(output);
+  const int count = classes / Width;
+  for (int first = member; first < count; first += pieces * group) {
+    Piece loaded[pieces] = {};
+    LOSSCHECK_UNROLL
+    for (int i = 0; i < pieces; ++i) {
+      if (first + i * group < count) loaded[i] = from[first + i * group];
+    }
+    LOSSCHECK_UNROLL
+    for (int i = 0; i < pieces; ++i) {
+      LOSSCHECK_UNROLL
+      for (Storage& value : loaded[i].values) value = result(value);
+      if (first + i * group < count) to[first + i * group] = loaded[i];
+    }
+  }
+}
+
+template <typename Storage>
+__device__ inline void fill_row(const Rows<Storage>& rows, int64_t row, int classes, int member, int group, Storage value) {
+  if (!rows.packed) {
+    for (int v = member; v < classes; v += group) rows.at(row, v) = value;
+    return;
+  }
+  auto* packs = reinterpret_cast<Pack<Storage>*>(rows.data + row);
+  for (int i = member; i < classes / pack_size; i += group) packs[i] = {{value, value, value, value}};
+}
+
 /// One group writes one row of the gradient, which may overwrite its logits. All lanes must call it.
 /// Afterwards any lane may replace single elements.
 template <typename Storage, typename Real>
 __device__ inline void write_softmax_term(const RowPlan& plan, const Rows<Storage>& logits, const Rows<Storage>& grad,
                                           SoftmaxTerm<Real> term, int member, Real limit) {
   const int group = plan.group();
-  const int classes = term.output == no_row ? 0 : plan.classes;
-  const bool packed = logits.packed && grad.packed;
-  for (int first = 0; first < classes; first += group * classes_per_lane) {
-    Real values[classes_per_lane];
-    Storage results[classes_per_lane];
-    if (term.input == no_row) {
-      LOSSCHECK_UNROLL
-      for (Storage& result : results) result = to_output<Storage>(term.factor);
-    } else {
-      if (packed) {
-        load_packs(logits, term.input, classes, first, member, group, values);
-      } else {  // Nothing is summed here, so neighbouring lanes may take neighbouring classes.
-        LOSSCHECK_UNROLL
-        for (int i = 0; i < classes_per_lane; ++i) {
-          const int v = first + i * group + member;
-          values[i] = v < classes ? logits.load(term.input, v) : 0;
-        }
-      }
-      LOSSCHECK_UNROLL
-      for (int i = 0; i < classes_per_lane; ++i) {
-        results[i] = to_output<Storage>(term.factor * min_of(term.scale * plain_exp(values[i] - term.shift), limit));
-      }
-    }
-    if (packed) {
-      LOSSCHECK_UNROLL
-      for (int i = 0; i < classes_per_lane; i += pack_size) {
-        const int v = class_in_packs(first, i, member, group);
-        const Pack<Storage> pack{{results[i], results[i + 1], results[i + 2], results[i + 3]}};
-        if (v < classes) *reinterpret_cast<Pack<Storage>*>(grad.data + term.output + v) = pack;
-      }
-    } else {
-      LOSSCHECK_UNROLL
-      for (int i = 0; i < classes_per_lane; ++i) {
-        const int v = first + i * group + member;
-        if (v < classes) grad.at(term.output, v) = results[i];
-      }
-    }
+  const auto result = [&](Storage input) {
+    return to_output<Storage>(term.factor * min_of(term.scale * plain_exp(static_cast<Real>(input) - term.shift), limit));
+  };
+  if (term.input == no_row) {
+    if (term.output != no_row) fill_row(grad, term.output, plan.classes, member, group, to_output<Storage>(term.factor));
+  } else if (logits.packed && grad.packed) {
+    transform_row<pack_size>(logits.data + term.input, grad.data + term.output, plan.classes, member, group, result);
+  } else if (logits.class_stride == 1 && grad.class_stride == 1) {
+    transform_row<1>(logits.data + term.input, grad.data + term.output, plan.classes, member, group, result);
+  } else {
+    LOSSCHECK_NO_UNROLL
+    for (int v = member; v < plan.classes; v += group) grad.at(term.output, v) = result(logits.at(term.input, v));
   }
   __syncwarp();  // Orders these stores before the callers' replacements.
 }

@@ -13,10 +13,10 @@
 #define __global__
 #define __device__
 #define __host__
-#define __noinline__
 #define __launch_bounds__(...)
 #define LOSSCHECK_BUILD on_emulator
 #define LOSSCHECK_UNROLL
+#define LOSSCHECK_NO_UNROLL
 
 #define losscheck_workspace_size losscheck_emulated_workspace_size
 #define losscheck_forward losscheck_emulated_forward

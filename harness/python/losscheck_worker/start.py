@@ -73,7 +73,7 @@ def make_adapter(spec: str, device: str) -> Adapter:
 def main(spec: str, device: str) -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    faulthandler.enable()
+    faulthandler.enable(all_threads=False)
     for descriptor in (SOCKET, MEMORY):
         os.set_inheritable(descriptor, False)
     link = socket.socket(fileno=SOCKET)

@@ -113,7 +113,8 @@ class K2(TorchAdapter):
             return {"ranges": self.library.get_rnnt_prune_ranges(symbol.contiguous(), blank.contiguous(), tensors["boundary"], width)}
         if call.op == "rnnt_simple":
             loss, (symbol, blank) = self.simple(call, tensors)
-            frames = blank.shape[2]
+            # Copied, since the backward pass scales them in place.
+            frames, symbol, blank = blank.shape[2], symbol.clone(), blank.clone()
             return {"loss": loss, "symbol_occupancy": symbol[:, :, :frames].transpose(1, 2), "blank_occupancy": blank.transpose(1, 2)}
         if call.op == "rnnt":
             return {"loss": self.loss(self.library.rnnt_loss, call, tensors, logits=tensors["logits"])}
