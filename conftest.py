@@ -26,7 +26,9 @@ def shell(tmp_path, monkeypatch):
 
     def run(*command, status=0, **options):
         words = ["bash", "-ec", command[0]] if len(command) == 1 else [str(word) for word in command]
-        result = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=1200, **options)
+        result = subprocess.run(
+            words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=1200, **options
+        )
         assert result.returncode in ((0, 1) if status is None else (status,)), result.stdout
         return result.stdout
 

@@ -31,7 +31,8 @@ double to_number(const std::string& key, const toml::node& node) {
 Index to_size(const std::string& key, const toml::node& node, Index least) {
   constexpr Index most = 1'000'000'000;
   const Index size = node.is_integer() ? node.as_integer()->get() : -1;
-  if (size < least || size > most) refuse(key, " is ", to_string(to_scalar(key, node)), "; expected a whole number from ", least, " to ", most);
+  if (size < least || size > most)
+    refuse(key, " is ", to_string(to_scalar(key, node)), "; expected a whole number from ", least, " to ", most);
   return size;
 }
 
@@ -42,7 +43,8 @@ Enum to_choice(const std::string& key, const std::string& word, const std::vecto
   return static_cast<Enum>(found - words.begin());
 }
 
-void flatten(const std::string& key, const toml::node& node, std::size_t axis, const Shape& shape, std::vector<double>& values) {
+void flatten(const std::string& key, const toml::node& node, std::size_t axis, const Shape& shape,
+             std::vector<double>& values) {
   if (axis == shape.size()) return values.push_back(to_number(key, node));
   if (!node.is_array() || std::ssize(*node.as_array()) != shape[axis]) refuse(key, " has rows of unequal length");
   for (const toml::node& element : *node.as_array()) flatten(key, element, axis + 1, shape, values);
@@ -74,14 +76,19 @@ std::map<std::string, Setter> make_setters() {
     return [=](Case& to, const auto& key, const auto& node) { to.recipe.given[key] = to_tensor(key, node, dtype); };
   };
   const auto choice = [=]<typename Enum>(Enum Recipe::*field, const std::vector<std::string>& words) -> Setter {
-    return [=](Case& to, const auto& key, const auto& node) { to.recipe.*field = to_choice<Enum>(key, word(key, node), words); };
+    return [=](Case& to, const auto& key, const auto& node) {
+      to.recipe.*field = to_choice<Enum>(key, word(key, node), words);
+    };
   };
   std::map<std::string, Setter> setters{
       {"name", [=](Case& to, const auto& key, const auto& node) { to.name = to.family = word(key, node); }},
       {"why", [=](Case& to, const auto& key, const auto& node) { to.why = word(key, node); }},
       {"suite", [=](Case& to, const auto& key, const auto& node) { to.suite = parse_suite(word(key, node)); }},
       {"op", [=](Case& to, const auto& key, const auto& node) { to.recipe.op = parse_op(word(key, node)); }},
-      {"weighted", [=](Case& to, const auto& key, const auto& node) { to.recipe.weighted = to_choice<int>(key, word(key, node), {"0", "1"}) == 1; }},
+      {"weighted",
+       [=](Case& to, const auto& key, const auto& node) {
+         to.recipe.weighted = to_choice<int>(key, word(key, node), {"0", "1"}) == 1;
+       }},
       {"dtypes",
        [=](Case& to, const std::string& key, const toml::node& node) {
          if (!node.is_array()) refuse(key, " must be a list, such as [\"float16\"]");
@@ -103,9 +110,12 @@ std::map<std::string, Setter> make_setters() {
       {"lengths", choice(&Recipe::lengths, {"full", "ragged", "speech"})},
   };
   for (const char* key : {"logits", "am", "lm", "row", "grad_loss"}) setters[key] = array(Dtype::float64);
-  for (const char* key : {"targets", "input_lengths", "target_lengths", "ranges", "durations"}) setters[key] = array(Dtype::int64);
+  for (const char* key : {"targets", "input_lengths", "target_lengths", "ranges", "durations"})
+    setters[key] = array(Dtype::int64);
   for (const std::string& name : option_names()) {
-    setters[name] = [](Case& to, const auto& key, const auto& node) { set_option(to.recipe.options, key, to_scalar(key, node)); };
+    setters[name] = [](Case& to, const auto& key, const auto& node) {
+      set_option(to.recipe.options, key, to_scalar(key, node));
+    };
   }
   return setters;
 }
@@ -127,7 +137,8 @@ void vary_field(Case& to, const std::string& key, const toml::node& node) {
 
 /// One copy of each case for every alternative: a value of `key`, or a table of fields.
 std::vector<Case> multiply(const std::vector<Case>& cases, const std::string& key, const toml::node& alternatives) {
-  if (!alternatives.is_array() || alternatives.as_array()->empty()) refuse("the variants of ", key, " must be a list that is not empty");
+  if (!alternatives.is_array() || alternatives.as_array()->empty())
+    refuse("the variants of ", key, " must be a list that is not empty");
   std::vector<Case> product;
   for (const Case& base : cases) {
     for (const toml::node& alternative : *alternatives.as_array()) {
@@ -151,7 +162,8 @@ std::vector<Case> expand(const toml::table& entry) {
   for (const auto& [key, value] : entry) {
     if (key != "each" && key != "vary") set_field(cases[0], std::string(key), value);
   }
-  if (cases[0].name.empty() || cases[0].why.empty()) refuse("every case needs a name, and a why that says what it is for");
+  if (cases[0].name.empty() || cases[0].why.empty())
+    refuse("every case needs a name, and a why that says what it is for");
   if (!entry.contains("op") && !entry.contains("each")) refuse("op is missing; give op, or a list of ops as each");
   if (entry.contains("each")) cases = multiply(cases, "op", entry.at("each"));
   if (entry.contains("vary")) {
@@ -211,7 +223,8 @@ std::vector<Case> match_cases(const std::vector<Case>& cases, const std::vector<
     if (!found) refuse_unknown("case", pattern, {others.begin(), others.end()});
   }
   std::vector<Case> matched;
-  std::ranges::copy_if(cases, std::back_inserter(matched), [&](const Case& known) { return wanted.contains(known.name); });
+  std::ranges::copy_if(cases, std::back_inserter(matched),
+                       [&](const Case& known) { return wanted.contains(known.name); });
   return matched;
 }
 

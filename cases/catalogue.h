@@ -18,7 +18,9 @@ struct Case {
   Recipe recipe;
 
   /// `full` includes `quick`; `stress` stands alone.
-  [[nodiscard]] bool is_in(Suite asked) const { return suite == asked || (suite == Suite::quick && asked == Suite::full); }
+  [[nodiscard]] bool is_in(Suite asked) const {
+    return suite == asked || (suite == Suite::quick && asked == Suite::full);
+  }
 };
 
 /// The built-in cases, then those of each file.

@@ -11,16 +11,28 @@
 namespace losscheck {
 namespace {
 
-enum Stream : std::uint32_t { lengths_stream, labels_stream, alignment_stream, windows_stream, weights_stream, first_array_stream };
+enum Stream : std::uint32_t {
+  lengths_stream,
+  labels_stream,
+  alignment_stream,
+  windows_stream,
+  weights_stream,
+  first_array_stream
+};
 
 Tensor durations_of(const Recipe& recipe) {
-  return recipe.given.contains("durations") ? recipe.given.at("durations") : Tensor::of(Dtype::int32, {4}, {0, 1, 2, 4});
+  return recipe.given.contains("durations") ? recipe.given.at("durations")
+                                            : Tensor::of(Dtype::int32, {4}, {0, 1, 2, 4});
 }
 
 class Generator {
  public:
   Generator(const Recipe& recipe, std::uint64_t seed, Dtype dtype)
-      : recipe_(recipe), sizes_(recipe.problem_sizes()), seed_(seed), dtype_(dtype), problem_{recipe.op, recipe.options, {}} {}
+      : recipe_(recipe),
+        sizes_(recipe.problem_sizes()),
+        seed_(seed),
+        dtype_(dtype),
+        problem_{recipe.op, recipe.options, {}} {}
 
   Problem run() {
     draw_lengths();
@@ -34,23 +46,32 @@ class Generator {
 
     std::uint32_t stream = first_array_stream;
     for (const ArraySpec& array : spec(recipe_.op).inputs) {
-      if (drawn_.contains(array.name)) problem_.inputs[array.name] = drawn_.at(array.name);
-      else if (array.role == Role::data) problem_.inputs[array.name] = draw_rows(array, stream++);
+      if (drawn_.contains(array.name))
+        problem_.inputs[array.name] = drawn_.at(array.name);
+      else if (array.role == Role::data)
+        problem_.inputs[array.name] = draw_rows(array, stream++);
     }
     validate(problem_);
     return with_dtype(problem_, dtype_);
   }
 
  private:
-  [[nodiscard]] Index frames(Index b) const { return std::clamp<Index>(drawn_.at("input_lengths").integer(b), 0, sizes_.frames); }
-  [[nodiscard]] Index symbols(Index b) const { return std::clamp<Index>(drawn_.at("target_lengths").integer(b), 0, sizes_.symbols); }
+  [[nodiscard]] Index frames(Index b) const {
+    return std::clamp<Index>(drawn_.at("input_lengths").integer(b), 0, sizes_.frames);
+  }
+  [[nodiscard]] Index symbols(Index b) const {
+    return std::clamp<Index>(drawn_.at("target_lengths").integer(b), 0, sizes_.symbols);
+  }
   [[nodiscard]] Index label(Index b, Index u) const {
     const bool has_label = u < symbols(b);
-    return has_label ? std::clamp<Index>(drawn_.at("targets").integer(b * sizes_.symbols + u), 0, sizes_.classes - 1) : blank();
+    return has_label ? std::clamp<Index>(drawn_.at("targets").integer(b * sizes_.symbols + u), 0, sizes_.classes - 1)
+                     : blank();
   }
   [[nodiscard]] Index blank() const { return std::clamp<Index>(recipe_.options.blank, 0, sizes_.classes - 1); }
   /// The planted alignment's position at the start of frame t.
-  [[nodiscard]] Index position(Index b, Index t) const { return std::ranges::lower_bound(emissions_[b], t) - emissions_[b].begin(); }
+  [[nodiscard]] Index position(Index b, Index t) const {
+    return std::ranges::lower_bound(emissions_[b], t) - emissions_[b].begin();
+  }
 
   void check_given() const {
     const std::map<std::string, std::string> axes{{"targets", "BU"}, {"input_lengths", "B"}, {"target_lengths", "B"},
@@ -59,7 +80,8 @@ class Generator {
     for (const auto& [name, letters] : axes) {
       const Shape shape = ArraySpec{name, letters, Role::data}.shape(sizes_);
       if (!recipe_.given.contains(name) || recipe_.given.at(name).shape() == shape) continue;
-      refuse(name, " has shape ", to_string(recipe_.given.at(name).shape()), "; the case's sizes call for ", to_string(shape));
+      refuse(name, " has shape ", to_string(recipe_.given.at(name).shape()), "; the case's sizes call for ",
+             to_string(shape));
     }
     if (recipe_.given.contains("am") != recipe_.given.contains("lm")) refuse("am and lm must be given together");
   }
@@ -103,7 +125,8 @@ class Generator {
   void draw_weights() {
     Tensor weights(Dtype::float64, {sizes_.batch});
     Random random(seed_, weights_stream);
-    for (Index b = 0; b < sizes_.batch; ++b) weights.set(b, b % 4 == 3 ? 0 : (b % 2 == 0 ? 1 : -1) * (0.25 + 2 * random.uniform()));
+    for (Index b = 0; b < sizes_.batch; ++b)
+      weights.set(b, b % 4 == 3 ? 0 : (b % 2 == 0 ? 1 : -1) * (0.25 + 2 * random.uniform()));
     drawn_["grad_loss"] = weights;
   }
 
@@ -145,7 +168,8 @@ class Generator {
 
   [[nodiscard]] Place place_of(const ArraySpec& array, const Shape& shape, Index row) const {
     if (shape.size() == 3) {
-      return array.axes[1] == 'T' ? Place{row / shape[1], row % shape[1], -1} : Place{row / shape[1], -1, row % shape[1]};
+      return array.axes[1] == 'T' ? Place{row / shape[1], row % shape[1], -1}
+                                  : Place{row / shape[1], -1, row % shape[1]};
     }
     const Index frame = row / shape[2];
     const Index u = array.axes[2] == 'R' ? drawn_.at("ranges").integer(row) : row % shape[2];
@@ -154,7 +178,8 @@ class Generator {
 
   /// The class that the planted alignment, or the way back to it, takes.
   [[nodiscard]] Index favoured_class(Place place) const {
-    if (recipe_.logits == Logits::opposed) return place.t < 0 ? sizes_.classes - 1 : place.t % std::max<Index>(sizes_.classes - 1, 1);
+    if (recipe_.logits == Logits::opposed)
+      return place.t < 0 ? sizes_.classes - 1 : place.t % std::max<Index>(sizes_.classes - 1, 1);
     if (place.t < 0) return label(place.b, place.u);
     const Index u = place.u < 0 ? position(place.b, place.t) : place.u;
     return u < position(place.b, place.t + 1) ? label(place.b, u) : blank();
@@ -164,14 +189,16 @@ class Generator {
     if (recipe_.given.contains("am")) {
       for (Index v = 0; v < sizes_.classes; ++v) {
         row[v] = recipe_.given.at("am").get((place.b * sizes_.frames + place.t) * sizes_.classes + v) +
-                 recipe_.given.at("lm").get((place.b * (sizes_.symbols + 1) + std::max<Index>(place.u, 0)) * sizes_.classes + v);
+                 recipe_.given.at("lm").get(
+                     (place.b * (sizes_.symbols + 1) + std::max<Index>(place.u, 0)) * sizes_.classes + v);
       }
       return;
     }
     const bool shaped = recipe_.given.contains("row") && place.t >= 0;
     if (shaped) recipe_.given.at("row").read(0, row);
     for (double& value : row) {
-      value = (shaped ? value : 0) + recipe_.offset + (recipe_.logits == Logits::constant ? 0 : recipe_.scale * random.normal());
+      value = (shaped ? value : 0) + recipe_.offset +
+              (recipe_.logits == Logits::constant ? 0 : recipe_.scale * random.normal());
     }
     const Index favoured = favoured_class(place);
     if (recipe_.logits == Logits::peaked || recipe_.logits == Logits::opposed) row[favoured] += recipe_.margin;
@@ -203,9 +230,12 @@ class Generator {
       for (Index row = range.begin(); row < range.end(); ++row) {
         Random random(seed_, stream, row);
         const Place place = place_of(array, shape, row);
-        if (recipe_.op == Op::prune_ranges) fill_occupancies(place, random, values);
-        else if (array.name.starts_with("grad_")) std::ranges::generate(values, [&] { return random.normal(); });
-        else fill_logits(place, random, values);
+        if (recipe_.op == Op::prune_ranges)
+          fill_occupancies(place, random, values);
+        else if (array.name.starts_with("grad_"))
+          std::ranges::generate(values, [&] { return random.normal(); });
+        else
+          fill_logits(place, random, values);
         tensor.write(row * shape.back(), values);
       }
     });
@@ -224,10 +254,12 @@ class Generator {
 }  // namespace
 
 bool Recipe::is_seeded() const {
-  const bool fixed_values = (logits == Logits::constant && masked == 0) || given.contains("am") || given.contains("logits");
+  const bool fixed_values =
+      (logits == Logits::constant && masked == 0) || given.contains("am") || given.contains("logits");
   const bool fixed_labels = labels != Labels::random || given.contains("targets") || sizes.symbols == 0;
   const bool fixed_windows = op != Op::rnnt_pruned || given.contains("ranges") || sizes.width > sizes.symbols;
-  return !fixed_values || !fixed_labels || !fixed_windows || lengths != Lengths::full || weighted || op == Op::prune_gather;
+  return !fixed_values || !fixed_labels || !fixed_windows || lengths != Lengths::full || weighted ||
+         op == Op::prune_gather;
 }
 
 Sizes Recipe::problem_sizes() const {

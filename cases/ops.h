@@ -20,14 +20,14 @@ struct Sizes {
 };
 
 enum class Role {
-  data,       ///< Real, in the problem's dtype: logits and the like.
-  weights,    ///< `grad_loss`, in the working dtype.
+  data,     ///< Real, in the problem's dtype: logits and the like.
+  weights,  ///< `grad_loss`, in the working dtype.
   integer,
   loss,
-  gradient,   ///< Named after its input; `grad` belongs to `logits`.
+  gradient,  ///< Named after its input; `grad` belongs to `logits`.
   occupancy,
-  copy,       ///< An output that holds inputs unchanged.
-  stage,      ///< An inner value, used only to locate a fault.
+  copy,   ///< An output that holds inputs unchanged.
+  stage,  ///< An inner value, used only to locate a fault.
 };
 
 struct ArraySpec {

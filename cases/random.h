@@ -25,7 +25,9 @@ class Random {
     return (sum * 0x1p-32 - 2) * 1.7320508075688772;
   }
   /// In [low, high].
-  Index between(Index low, Index high) { return low + static_cast<Index>(uniform() * static_cast<double>(high - low + 1)); }
+  Index between(Index low, Index high) {
+    return low + static_cast<Index>(uniform() * static_cast<double>(high - low + 1));
+  }
   bool chance(double probability) { return uniform() < probability; }
   template <typename Value>
   Value pick(const std::vector<Value>& values) {

@@ -31,7 +31,8 @@ Options random_options(Random& random, Op op) {
   Options options;
   for (const std::string& name : spec(op).options) {
     const bool required = op == Op::prune_ranges && name == "range_width";
-    if (required || random.chance(name == "rnnt_type" ? 0.6 : 0.25)) set_option(options, name, random.pick(choices.at(name)));
+    if (required || random.chance(name == "rnnt_type" ? 0.6 : 0.25))
+      set_option(options, name, random.pick(choices.at(name)));
   }
   options.hat = options.hat && options.normalize;
   return options;
@@ -40,7 +41,8 @@ Options random_options(Random& random, Op op) {
 Tensor edge_lengths(Random& random, Index batch, Index padded) {
   Tensor lengths(Dtype::int32, {batch});
   for (Index b = 0; b < batch; ++b) {
-    const Index length = random.pick<Index>({0, 1, padded, padded, padded, random.between(0, padded), random.between(0, padded)});
+    const Index length =
+        random.pick<Index>({0, 1, padded, padded, padded, random.between(0, padded), random.between(0, padded)});
     lengths.set(b, static_cast<double>(std::min(length, padded)));
   }
   return lengths;
@@ -57,7 +59,8 @@ Recipe random_recipe(std::uint64_t seed) {
                                Op::rnnt_pruned, Op::tdt, Op::prune_ranges, Op::prune_gather});
   recipe.options = random_options(random, recipe.op);
   if (recipe.op == Op::tdt) {
-    const auto durations = random.pick<std::vector<double>>({{0, 1, 2, 3, 4}, {1}, {0}, {0, 1}, {1, 2}, {0, 2, 7}, {3, 50}});
+    const auto durations =
+        random.pick<std::vector<double>>({{0, 1, 2, 3, 4}, {1}, {0}, {0, 1}, {1, 2}, {0, 2, 7}, {3, 50}});
     recipe.given["durations"] = Tensor::of(Dtype::int32, {std::ssize(durations)}, durations);
   }
   Sizes& sizes = recipe.sizes;
@@ -70,7 +73,8 @@ Recipe random_recipe(std::uint64_t seed) {
   } while (problem_cost(recipe.op, recipe.problem_sizes()) > largest_cost);
 
   recipe.options.blank = random.pick<Index>({0, sizes.classes - 1, random.between(0, sizes.classes - 1)});
-  recipe.logits = random.pick<Logits>({Logits::random, Logits::random, Logits::constant, Logits::peaked, Logits::trained, Logits::opposed});
+  recipe.logits = random.pick<Logits>(
+      {Logits::random, Logits::random, Logits::constant, Logits::peaked, Logits::trained, Logits::opposed});
   recipe.scale = random.pick<double>({1e-4, 0.1, 1, 1, 3, 30});
   recipe.margin = random.pick<double>({4, 10, 17, 45, 100, 800});
   recipe.offset = random.chance(0.2) ? random.pick<double>({5, -100, 1e4}) : 0;

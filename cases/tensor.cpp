@@ -1,5 +1,7 @@
 #include "cases/tensor.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <cfloat>
@@ -29,8 +31,10 @@ void visit_element_type(Dtype dtype, const Visitor& visit) {
 
 template <typename Element>
 double widen(Element value) {
-  if constexpr (sizeof(Element) == 2) return static_cast<float>(value);
-  else return static_cast<double>(value);
+  if constexpr (sizeof(Element) == 2)
+    return static_cast<float>(value);
+  else
+    return static_cast<double>(value);
 }
 
 template <typename Element>
@@ -115,6 +119,11 @@ void copy_strided(const Shape& shape, Index element_bytes, const std::byte* from
 Tensor::Tensor(Dtype dtype, Shape shape)
     : dtype_(dtype), shape_(std::move(shape)), data_(std::calloc(byte_count() + 1, 1), &std::free) {
   if (!data_) throw std::bad_alloc();
+  // Faulting in small pages costs more than computing what goes in them.
+  constexpr Index page = 4096;
+  constexpr Index worth_huge_pages = Index{4} << 20U;
+  const auto lead = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(data()) % page);
+  if (byte_count() >= worth_huge_pages) madvise(data() + lead, byte_count() - lead, MADV_HUGEPAGE);
 }
 
 Tensor::Tensor(Dtype dtype, Shape shape, std::shared_ptr<void> data)

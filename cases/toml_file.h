@@ -20,7 +20,8 @@ inline std::vector<toml::table> toml_entries(const std::string& text, const std:
   }
   std::vector<toml::table> entries;
   for (auto& [key, value] : document) {
-    if (key != name || !value.is_array_of_tables()) refuse("found '", key.str(), "'; expected only [[", name, "]] entries");
+    if (key != name || !value.is_array_of_tables())
+      refuse("found '", key.str(), "'; expected only [[", name, "]] entries");
     for (toml::node& entry : *value.as_array()) entries.push_back(std::move(*entry.as_table()));
   }
   return entries;

@@ -28,7 +28,8 @@ Arrays select_sequences(Op op, const Arrays& arrays, const std::vector<Index>& s
     shape[0] = std::ssize(sequences);
     Tensor rows(tensor.dtype(), shape);
     const Index bytes = dense_strides(shape)[0] * facts(tensor.dtype()).bytes;
-    for (Index b = 0; b < shape[0]; ++b) std::copy_n(tensor.data() + sequences[b] * bytes, bytes, rows.data() + b * bytes);
+    for (Index b = 0; b < shape[0]; ++b)
+      std::copy_n(tensor.data() + sequences[b] * bytes, bytes, rows.data() + b * bytes);
     tensor = rows;
   }
   return selected;
@@ -62,7 +63,8 @@ Problem with_padded_sizes(Problem problem, Index frames, Index symbols) {
     for (Index b = 0; b < sizes.batch; ++b) {
       const Index valid = std::min(problem.frames(b), old_frames);
       // Padded frames repeat the last window, so that they are valid ranges too.
-      for (Index t = 0; t < frames; ++t) starts.push_back(valid == 0 ? 0 : problem.window_start(b, std::min(t, valid - 1)));
+      for (Index t = 0; t < frames; ++t)
+        starts.push_back(valid == 0 ? 0 : problem.window_start(b, std::min(t, valid - 1)));
     }
   }
   sizes.frames = frames;

@@ -20,13 +20,22 @@ FORBIDDEN = {
 
 def forbidden_instructions(ptx: str) -> list[str]:
     words = set(re.findall(r"^\s*(?:\{\s*)?(?:@!?%\w+\s+)?([a-z]\S*)", ptx, re.MULTILINE))
-    return [f"{what}: {word}" for what, pattern in FORBIDDEN.items() for word in sorted(words) if re.fullmatch(pattern, word)]
+    return [
+        f"{what}: {word}"
+        for what, pattern in FORBIDDEN.items()
+        for word in sorted(words)
+        if re.fullmatch(pattern, word)
+    ]
 
 
 def spills(report: str) -> list[str]:
     """Reads ptxas -v. A kernel on doubles has a template argument 'd' first or after a flag, and may spill."""
     found = re.findall(r"Function properties for (\S+)\n.* (\d+) bytes spill stores", report)
-    return [f"{count} bytes spilled in {name}" for name, count in found if int(count) and not re.search(r"[a-z]I(Lb\dE)?d", name)]
+    return [
+        f"{count} bytes spilled in {name}"
+        for name, count in found
+        if int(count) and not re.search(r"[a-z]I(Lb\dE)?d", name)
+    ]
 
 
 def audit(path: Path, architectures: list[str]) -> list[str]:

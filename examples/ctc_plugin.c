@@ -8,9 +8,13 @@ typedef struct {
   int64_t frames, states, classes, blank;
 } Sequence;
 
-static double log_add(double a, double b) { return a == -INFINITY ? b : b == -INFINITY ? a : fmax(a, b) + log1p(exp(-fabs(a - b))); }
+static double log_add(double a, double b) {
+  return a == -INFINITY ? b : b == -INFINITY ? a : fmax(a, b) + log1p(exp(-fabs(a - b)));
+}
 
-static int64_t class_of(const Sequence* sequence, int64_t state) { return state % 2 == 0 ? sequence->blank : sequence->labels[state / 2]; }
+static int64_t class_of(const Sequence* sequence, int64_t state) {
+  return state % 2 == 0 ? sequence->blank : sequence->labels[state / 2];
+}
 
 /* Sums `row` over state s and the one or two states that lead to it from the direction `step`. */
 static double neighbours(const Sequence* sequence, const double* row, int64_t s, int64_t step) {
@@ -31,7 +35,8 @@ static double solve(const Sequence* sequence, double weight, double* grad, doubl
     double total = -INFINITY;
     for (int64_t v = 0; v < classes; ++v) total = log_add(total, sequence->logits[t * classes + v]);
     for (int64_t v = 0; v < classes; ++v) scores[v] = sequence->logits[t * classes + v] - total;
-    for (int64_t s = 0; s < states; ++s) alpha[(t + 1) * states + s] = neighbours(sequence, alpha + t * states, s, -1) + scores[class_of(sequence, s)];
+    for (int64_t s = 0; s < states; ++s)
+      alpha[(t + 1) * states + s] = neighbours(sequence, alpha + t * states, s, -1) + scores[class_of(sequence, s)];
   }
   const double log_total = neighbours(sequence, alpha + sequence->frames * states, states - 1, -1);
 
@@ -46,12 +51,15 @@ static double solve(const Sequence* sequence, double weight, double* grad, doubl
       beta[s] = onward + row[class_of(sequence, s)];
     }
     for (int64_t v = 0; v < classes; ++v) row[v] = log_total == -INFINITY ? 0 : weight * exp(row[v]);
-    for (int64_t s = 0; s < states && log_total != -INFINITY; ++s) row[class_of(sequence, s)] -= weight * exp(through[s] - log_total);
+    for (int64_t s = 0; s < states && log_total != -INFINITY; ++s)
+      row[class_of(sequence, s)] -= weight * exp(through[s] - log_total);
   }
   return -log_total;
 }
 
-static size_t workspace_bytes(const losscheck_call* call) { return sizeof(double) * (call->frames + 1) * (2 * call->symbols + 1); }
+static size_t workspace_bytes(const losscheck_call* call) {
+  return sizeof(double) * (call->frames + 1) * (2 * call->symbols + 1);
+}
 
 static losscheck_answer run(const losscheck_call* call, const char** message) {
   const double* logits = losscheck_find(call, "logits")->data;
@@ -67,7 +75,8 @@ static losscheck_answer run(const losscheck_call* call, const char** message) {
       *message = "a length is out of bounds";
       return LOSSCHECK_REFUSED;
     }
-    const Sequence sequence = {logits + b * size, targets + b * call->symbols, frames[b], 2 * symbols[b] + 1, call->classes, call->blank};
+    const Sequence sequence = {
+        logits + b * size, targets + b * call->symbols, frames[b], 2 * symbols[b] + 1, call->classes, call->blank};
     loss[b] = solve(&sequence, grad_loss[b], grad + b * size, call->workspace);
     for (int64_t i = frames[b] * call->classes; i < size; ++i) grad[b * size + i] = 0; /* The padding. */
   }
@@ -75,6 +84,10 @@ static losscheck_answer run(const losscheck_call* call, const char** message) {
 }
 
 const losscheck_plugin* losscheck_get_plugin(void) {
-  static const losscheck_plugin plugin = {.version = LOSSCHECK_PLUGIN_VERSION, .ops = "ctc", .dtypes = "float64", .workspace_bytes = workspace_bytes, .run = run};
+  static const losscheck_plugin plugin = {.version = LOSSCHECK_PLUGIN_VERSION,
+                                          .ops = "ctc",
+                                          .dtypes = "float64",
+                                          .workspace_bytes = workspace_bytes,
+                                          .run = run};
   return &plugin;
 }

@@ -14,7 +14,8 @@ static void require(losscheck_result result) {
 static void* on_device(const void* values, size_t bytes) {
   void* memory = NULL;
   cudaError_t error = cudaMalloc(&memory, bytes);
-  if (error == cudaSuccess) error = values == NULL ? cudaMemset(memory, 0, bytes) : cudaMemcpy(memory, values, bytes, cudaMemcpyHostToDevice);
+  if (error == cudaSuccess)
+    error = values == NULL ? cudaMemset(memory, 0, bytes) : cudaMemcpy(memory, values, bytes, cudaMemcpyHostToDevice);
   if (error == cudaSuccess) return memory;
   fprintf(stderr, "CUDA: %s\n", cudaGetErrorString(error));
   exit(1);

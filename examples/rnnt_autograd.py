@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 
-def rnnt(*, op: str, logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int) -> Tensor:
+def rnnt(
+    *, op: str, logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int
+) -> Tensor:
     if op != "rnnt" or 0 in input_lengths or len(logits) == 0:
         raise NotImplementedError
     losses = []

@@ -37,8 +37,15 @@ def main(recording: str, transcript: str, output: str) -> None:
     loss = torch.nn.functional.ctc_loss(log_probs, targets, torch.tensor(frames), torch.tensor(symbols), blank, "none")
     (grad,) = torch.autograd.grad(loss, logits)
     np.savez(
-        output, op="ctc", blank=blank, logits=logits.detach().numpy(), targets=targets.numpy(), input_lengths=frames,
-        target_lengths=symbols, loss=loss.detach().numpy(), grad=grad.numpy(),
+        output,
+        op="ctc",
+        blank=blank,
+        logits=logits.detach().numpy(),
+        targets=targets.numpy(),
+        input_lengths=frames,
+        target_lengths=symbols,
+        loss=loss.detach().numpy(),
+        grad=grad.numpy(),
     )
 
 

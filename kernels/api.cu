@@ -26,7 +26,8 @@ template <typename Use>
 void with_loss(const losscheck_problem& problem, Arena& arena, const Use& use) {
   constexpr std::array by_op{use_ctc, use_rnnt, use_simple, use_rnnt, use_tdt};
   check_loss(problem);
-  by_op[problem.op](problem, arena, {&use, [](const void* callable, const Loss& loss) { (*static_cast<const Use*>(callable))(loss); }});
+  by_op[problem.op](problem, arena,
+                    {&use, [](const void* callable, const Loss& loss) { (*static_cast<const Use*>(callable))(loss); }});
 }
 
 template <typename Use>
@@ -35,7 +36,8 @@ losscheck_result run_loss(const losscheck_problem* problem, losscheck_workspace 
     Arena sizing;
     with_loss(*problem, sizing, [](const Loss&) {});
     if (problem->batch == 0) return;
-    if (workspace.bytes < sizing.bytes_needed()) throw BadArgument{"workspace", "is smaller than losscheck_workspace_size asks for"};
+    if (workspace.bytes < sizing.bytes_needed())
+      throw BadArgument{"workspace", "is smaller than losscheck_workspace_size asks for"};
     check_pointer("workspace", workspace.data, 1);
     Arena arena(workspace.data);
     with_loss(*problem, arena, use);
@@ -98,8 +100,8 @@ losscheck_result losscheck_prune_ranges(const losscheck_problem* problem, lossch
   });
 }
 
-losscheck_result losscheck_gather(const losscheck_problem* problem, losscheck_array am_pruned, losscheck_array lm_pruned,
-                                  int32_t* status, void* stream) {
+losscheck_result losscheck_gather(const losscheck_problem* problem, losscheck_array am_pruned,
+                                  losscheck_array lm_pruned, int32_t* status, void* stream) {
   return guarded(problem, [&] {
     check_status(*problem, status);
     gather(*problem, {am_pruned, lm_pruned}, status, stream);
@@ -109,14 +111,17 @@ losscheck_result losscheck_gather(const losscheck_problem* problem, losscheck_ar
 losscheck_result losscheck_gather_backward(const losscheck_problem* problem, losscheck_array grad_am_pruned,
                                            losscheck_array grad_lm_pruned, losscheck_array grad_am,
                                            losscheck_array grad_lm, void* stream) {
-  return guarded(problem, [&] { gather_backward(*problem, {grad_am_pruned, grad_lm_pruned}, {grad_am, grad_lm}, stream); });
+  return guarded(problem, [&] {
+    gather_backward(*problem, {grad_am_pruned, grad_lm_pruned}, {grad_am, grad_lm}, stream);
+  });
 }
 
 }  // extern "C"
 
 const Api& api() {
-  static constexpr Api table{losscheck_workspace_size, losscheck_forward, losscheck_backward,       losscheck_read_stage,
-                             losscheck_prune_ranges,   losscheck_gather,  losscheck_gather_backward};
+  static constexpr Api table{losscheck_workspace_size, losscheck_forward,      losscheck_backward,
+                             losscheck_read_stage,     losscheck_prune_ranges, losscheck_gather,
+                             losscheck_gather_backward};
   return table;
 }
 

@@ -58,7 +58,8 @@ Rows<Storage> Argument::rows() const {
   bool packed = strides[rank - 1] == 1 && shape[rank - 1] % pack_size == 0 &&
                 reinterpret_cast<std::uintptr_t>(array.data) % alignof(Pack<Storage>) == 0;
   for (int axis = 0; axis + 1 < rank; ++axis) packed = packed && (shape[axis] == 1 || strides[axis] % pack_size == 0);
-  return {static_cast<Storage*>(array.data), strides[0], strides[1], rank == 4 ? strides[2] : 0, strides[rank - 1], packed};
+  return {static_cast<Storage*>(array.data), strides[0],        strides[1],
+          rank == 4 ? strides[2] : 0,        strides[rank - 1], packed};
 }
 
 template <typename Real>

@@ -83,8 +83,13 @@ __global__ void prepare_batch(Batch batch, IntegerInputs inputs, std::int32_t* s
 
   if (thread_index() != 0) return;
   if (batch.slots > 0) batch.class_of_slot[b * batch.slots] = batch.blank;
-  batch.sequences[b] = {usable ? static_cast<int>(frames) : 0, usable ? static_cast<int>(symbols) : 0, shared.slots,
-                        shared.faults, 0, 0, 0};
+  batch.sequences[b] = {usable ? static_cast<int>(frames) : 0,
+                        usable ? static_cast<int>(symbols) : 0,
+                        shared.slots,
+                        shared.faults,
+                        0,
+                        0,
+                        0};
   if (status != nullptr) status[b] = shared.faults;
 }
 

@@ -53,11 +53,13 @@ __global__ void ctc_gradient(CtcLattice<Real> lattice, RowPlan plan, Rows<Storag
     const auto [b, t] = split(own.index, batch.frames);
     const Sequence& sequence = batch.sequences[b];
     const bool inside = t < sequence.frames;
-    own_term = SoftmaxTerm<Real>::constant(grad.offset(b, t), inside && sequence.invalid != 0 ? canonical_nan<Real>() : 0);
+    own_term =
+        SoftmaxTerm<Real>::constant(grad.offset(b, t), inside && sequence.invalid != 0 ? canonical_nan<Real>() : 0);
     if (inside && sequence.has_paths != 0) {
       own = {own.index, static_cast<int>(b), sequence.slots};
       const Normaliser<Real> normaliser = normalisers[own.index];
-      if (!log_scores) own_term = {logits.offset(b, t), own_term.output, normaliser.shift, normaliser.scale, grad_loss(b)};
+      if (!log_scores)
+        own_term = {logits.offset(b, t), own_term.output, normaliser.shift, normaliser.scale, grad_loss(b)};
     }
   }
 
@@ -97,9 +99,9 @@ class Ctc final : public Loss {
   }
 
   void backward(const Gradients& gradients, void* stream) const override {
-    launch_threads(ctc_gradient<Storage, Real>, plan_.threads(), stream, lattice_, plan_, rows("logits", problem_.logits),
-                   rows("grad", gradients.grad), normalisers_, loss_weights<Real>(gradients.grad_loss, problem_.batch),
-                   problem_.log_scores != 0);
+    launch_threads(ctc_gradient<Storage, Real>, plan_.threads(), stream, lattice_, plan_,
+                   rows("logits", problem_.logits), rows("grad", gradients.grad), normalisers_,
+                   loss_weights<Real>(gradients.grad_loss, problem_.batch), problem_.log_scores != 0);
   }
 
   void read_stage(losscheck_stage stage, void* values, void* stream) const override {

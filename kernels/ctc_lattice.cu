@@ -74,7 +74,8 @@ __global__ void __launch_bounds__(most_sweep_threads) ctc_sweep(CtcLattice<Real>
   Sequence& sequence = lattice.batch.sequences[b];
   sweep(
       sequence.frames + 1, sequence.symbols + 1, 0, lattice.handoff + blockIdx.x * lattice.handoff_stride,
-      shared_storage<SweepStorage<Real>>(), [&](int position) { return CtcState<Real>(lattice, b, mirrored, position); },
+      shared_storage<SweepStorage<Real>>(),
+      [&](int position) { return CtcState<Real>(lattice, b, mirrored, position); },
       [&](const CtcState<Real>& last) {
         if (mirrored) return;
         lattice.totals[b] = last.total();
@@ -136,10 +137,12 @@ __global__ void ctc_stage(CtcLattice<Real> lattice, StageGrid grid, losscheck_st
   const Batch& batch = lattice.batch;
   grid.write(batch, values, [&](int64_t b, int t, int column) -> Real {
     const bool nodes = stage == LOSSCHECK_ALPHA || stage == LOSSCHECK_BETA;
-    const bool is_label = nodes ? column % 2 == 1 : stage == LOSSCHECK_SYMBOL_OCCUPANCY || stage == LOSSCHECK_SYMBOL_SCORE;
+    const bool is_label =
+        nodes ? column % 2 == 1 : stage == LOSSCHECK_SYMBOL_OCCUPANCY || stage == LOSSCHECK_SYMBOL_SCORE;
     const int u = nodes ? column / 2 : column;
     const Sequence& sequence = batch.sequences[b];
-    const StateWeights<Real> state = state_at(lattice, sequence, b, t, u, is_label ? batch.slot(b, batch.label(b, u)) : 0);
+    const StateWeights<Real> state =
+        state_at(lattice, sequence, b, t, u, is_label ? batch.slot(b, batch.label(b, u)) : 0);
     if (nodes) return extended_log(stage == LOSSCHECK_ALPHA ? state.alpha * state.weight : state.beta).high;
     if (stage == LOSSCHECK_SYMBOL_SCORE || stage == LOSSCHECK_BLANK_SCORE) return extended_log(state.weight).high;
     if (sequence.has_paths == 0) return 0;

@@ -63,7 +63,8 @@ __global__ void gather_rows(GatherShape shape, Rows<Storage> source, Rows<Storag
   const int64_t to = pruned.offset(b, t, r);
   if (valid && source.packed && pruned.packed) {
     for (int v = lane_index() * pack_size; v < shape.classes; v += warp_size * pack_size) {
-      *reinterpret_cast<Pack<Storage>*>(&pruned.at(to, v)) = *reinterpret_cast<const Pack<Storage>*>(&source.at(from, v));
+      *reinterpret_cast<Pack<Storage>*>(&pruned.at(to, v)) =
+          *reinterpret_cast<const Pack<Storage>*>(&source.at(from, v));
     }
     return;
   }
@@ -168,9 +169,11 @@ void gather_backward(const losscheck_problem& problem, const Sides& upstream, co
     const auto grad_am = wants_am ? shape.source_rows<Storage>("grad_am", gradients.am, shape.frames) : none;
     const auto grad_lm = wants_lm ? shape.source_rows<Storage>("grad_lm", gradients.lm, shape.symbols + 1) : none;
     const int64_t tiles = shape.batch * shape.class_tiles();
-    if (wants_am) launch_threads(gather_am_gradient<Storage>, tiles * shape.frames * warp_size, stream, shape, from_am, grad_am);
+    if (wants_am)
+      launch_threads(gather_am_gradient<Storage>, tiles * shape.frames * warp_size, stream, shape, from_am, grad_am);
     if (wants_lm && tiles > 0) {
-      launch(gather_lm_gradient<Storage>, tiles * (shape.symbols + 1), scatter_warps * warp_size, stream, shape, from_lm, grad_lm);
+      launch(gather_lm_gradient<Storage>, tiles * (shape.symbols + 1), scatter_warps * warp_size, stream, shape,
+             from_lm, grad_lm);
     }
   });
 }

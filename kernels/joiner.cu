@@ -102,8 +102,8 @@ void Joiner<Storage>::fill_arcs(const Rows<Storage>& logits, void* stream) const
 }
 
 template <typename Storage>
-void Joiner<Storage>::write_gradient(const Rows<Storage>& logits, const Rows<Storage>& grad, LossWeights<Real> grad_loss,
-                                     void* stream) const {
+void Joiner<Storage>::write_gradient(const Rows<Storage>& logits, const Rows<Storage>& grad,
+                                     LossWeights<Real> grad_loss, void* stream) const {
   launch_threads(joiner_gradient<Storage>, plan.threads(), stream, *this, logits, grad, grad_loss);
 }
 

@@ -48,7 +48,8 @@ struct Joiner {
 
   Joiner(const losscheck_problem& problem, Arena& arena);
   /// The first V inputs of each row.
-  [[nodiscard]] Rows<Storage> rows(const losscheck_problem& problem, const char* name, const losscheck_array& array) const;
+  [[nodiscard]] Rows<Storage> rows(const losscheck_problem& problem, const char* name,
+                                   const losscheck_array& array) const;
   void fill_arcs(const Rows<Storage>& logits, void* stream) const;
   void write_gradient(const Rows<Storage>& logits, const Rows<Storage>& grad, LossWeights<Real> grad_loss,
                       void* stream) const;

@@ -27,7 +27,8 @@ struct LossUser {
 
 template <template <typename Storage> class Implementation>
 void use_loss(const char* name, losscheck_dtype dtype, const losscheck_problem& problem, Arena& arena, LossUser user) {
-  with_storage(name, dtype, [&](auto storage) { user.call(user.callable, Implementation<decltype(storage)>(problem, arena)); });
+  with_storage(name, dtype,
+               [&](auto storage) { user.call(user.callable, Implementation<decltype(storage)>(problem, arena)); });
 }
 
 /// Each builds its loss for the problem's dtype, and hands it to `user`.

@@ -17,8 +17,10 @@ struct Windows {
 
   __device__ void store(int64_t b, int t, int r, int position) const {
     void* data = const_cast<void*>(ranges.data);
-    if (ranges.wide) static_cast<int64_t*>(data)[ranges.offset(b, t, r)] = position;
-    else static_cast<int*>(data)[ranges.offset(b, t, r)] = position;
+    if (ranges.wide)
+      static_cast<int64_t*>(data)[ranges.offset(b, t, r)] = position;
+    else
+      static_cast<int*>(data)[ranges.offset(b, t, r)] = position;
   }
   [[nodiscard]] __device__ int faults(int64_t b) const {
     return length_faults(input_lengths(b), frames, target_lengths(b), symbols);
@@ -78,7 +80,8 @@ __global__ void ranges_band(Windows windows, std::int32_t* status) {
   for (int last = windows.frames - 1; last >= 0; last -= warp_size) {
     const int t = last - lane_index();
     const int64_t ramp = int64_t{windows.largest_step} * t;
-    lowest = warp_scan(lesser(t >= 0 ? windows.ranges(b, t, 0) : 0, lowest), [](int64_t x, int64_t y) { return lesser(x, y); });
+    lowest = warp_scan(lesser(t >= 0 ? windows.ranges(b, t, 0) : 0, lowest),
+                       [](int64_t x, int64_t y) { return lesser(x, y); });
     reach = warp_scan(greater(lowest - ramp, reach), [](int64_t x, int64_t y) { return greater(x, y); });
     const auto start = static_cast<int>(lesser(reach + ramp, ramp));
     for (int r = 0; t >= 0 && r < windows.width; ++r) windows.store(b, t, r, start + r);

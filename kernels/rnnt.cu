@@ -20,7 +20,8 @@ class Rnnt final : public Loss {
   }
 
   void backward(const Gradients& gradients, void* stream) const override {
-    joiner_.write_gradient(joiner_.rows(problem_, "logits", problem_.logits), joiner_.rows(problem_, "grad", gradients.grad),
+    joiner_.write_gradient(joiner_.rows(problem_, "logits", problem_.logits),
+                           joiner_.rows(problem_, "grad", gradients.grad),
                            loss_weights<Real>(gradients.grad_loss, problem_.batch), stream);
   }
 

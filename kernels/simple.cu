@@ -8,7 +8,8 @@ Simple<Storage> lay_out(const losscheck_problem& problem, Arena& arena) {
   const TransducerLattice<Real> lattice(problem, arena);
   const Batch& batch = lattice.batch;
   const auto side = [&](int rows) {
-    return Side<Storage>{{}, arena.take<Real>({batch.size, rows, batch.classes}), arena.take<RowLogs<Real>>({batch.size, rows}), rows};
+    return Side<Storage>{
+        {}, arena.take<Real>({batch.size, rows, batch.classes}), arena.take<RowLogs<Real>>({batch.size, rows}), rows};
   };
   const double smoothing = problem.lm_only_scale + problem.am_only_scale;
   const int64_t kept = lattice.loss_only ? 0 : batch.size;
@@ -40,7 +41,8 @@ class SimpleLoss final : public Loss {
   using Real = Working<Storage>;
 
  public:
-  SimpleLoss(const losscheck_problem& problem, Arena& arena) : problem_(problem), simple_(lay_out<Storage>(problem, arena)) {}
+  SimpleLoss(const losscheck_problem& problem, Arena& arena)
+      : problem_(problem), simple_(lay_out<Storage>(problem, arena)) {}
 
   void forward(void* loss, std::int32_t* status, void* stream) const override {
     const Simple<Storage> simple = with_inputs();
@@ -50,7 +52,8 @@ class SimpleLoss final : public Loss {
   }
 
   void backward(const Gradients& gradients, void* stream) const override {
-    with_inputs().write_gradients(rows("grad", gradients.grad, simple_.am), rows("grad_lm", gradients.grad_lm, simple_.lm),
+    with_inputs().write_gradients(rows("grad", gradients.grad, simple_.am),
+                                  rows("grad_lm", gradients.grad_lm, simple_.lm),
                                   loss_weights<Real>(gradients.grad_loss, problem_.batch), stream);
   }
 

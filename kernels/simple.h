@@ -2,8 +2,8 @@
 
 // The simple and smoothed losses, in memory O(B (TU + TV + UV)).
 //
-// With A = softmax(am[t]) and L = softmax(lm[u]), the joint softmax is A(v) L(v) / dot(A, L). So all normalisers are one
-// matrix product, and each gradient is another. Where the two rows peak on different classes the dot product
+// With A = softmax(am[t]) and L = softmax(lm[u]), the joint softmax is A(v) L(v) / dot(A, L). So all normalisers are
+// one matrix product, and each gradient is another. Where the two rows peak on different classes the dot product
 // underflows; such a *hard pair* is summed directly, in extended range.
 #include "kernels/device/rows.h"
 #include "kernels/transducer_lattice.h"
@@ -49,12 +49,12 @@ struct Simple {
   TwoFloat<Real> lm_scale;
   TwoFloat<Real> am_scale;
 
-  Pair<Real>* pairs;                   ///< [B, T, U+1]
-  ArcValues<Real>* counts;             ///< [B, T, U+1]
-  Real* pair_weights;                  ///< [B, T, U+1]: joint_scale * n / product.
-  Real* frame_nodes;                   ///< [B, T]: n, summed over u.
-  Real* frame_counts;                  ///< [B, T, slots]
-  ArcValues<Real>* position_counts;    ///< [B, U+1]
+  Pair<Real>* pairs;                 ///< [B, T, U+1]
+  ArcValues<Real>* counts;           ///< [B, T, U+1]
+  Real* pair_weights;                ///< [B, T, U+1]: joint_scale * n / product.
+  Real* frame_nodes;                 ///< [B, T]: n, summed over u.
+  Real* frame_counts;                ///< [B, T, slots]
+  ArcValues<Real>* position_counts;  ///< [B, U+1]
 
   // Only with am_only_scale.
   Extended<Real>* unigram_parts;         ///< [B, V]

@@ -202,8 +202,10 @@ void Simple<Storage>::write_gradients(const Rows<Storage>& grad_am, const Rows<S
 }
 
 template void Simple<Half>::write_gradients(const Rows<Half>&, const Rows<Half>&, LossWeights<float>, void*) const;
-template void Simple<Bfloat>::write_gradients(const Rows<Bfloat>&, const Rows<Bfloat>&, LossWeights<float>, void*) const;
+template void Simple<Bfloat>::write_gradients(const Rows<Bfloat>&, const Rows<Bfloat>&, LossWeights<float>,
+                                              void*) const;
 template void Simple<float>::write_gradients(const Rows<float>&, const Rows<float>&, LossWeights<float>, void*) const;
-template void Simple<double>::write_gradients(const Rows<double>&, const Rows<double>&, LossWeights<double>, void*) const;
+template void Simple<double>::write_gradients(const Rows<double>&, const Rows<double>&, LossWeights<double>,
+                                              void*) const;
 
 }  // namespace losscheck::kernels::LOSSCHECK_BUILD

@@ -21,7 +21,8 @@ __global__ void simple_softmax(Batch batch, Side<Storage> side, RowPlan plan, bo
   const Normaliser<Real> own_normaliser = normalise_rows(plan, side.inputs, own_row);
   if (own_row != no_row) {
     side.logs[own] = {own_normaliser.shift, extended_log(Extended<Real>{own_normaliser.scale, 0})};
-    for (int64_t other = whole_batch ? 0 : b; !own_normaliser.is_valid() && other < (whole_batch ? batch.size : b + 1); ++other) {
+    for (int64_t other = whole_batch ? 0 : b; !own_normaliser.is_valid() && other < (whole_batch ? batch.size : b + 1);
+         ++other) {
       if (batch.sequences[other].frames > 0) batch.mark_invalid(other);
     }
   }
@@ -76,7 +77,8 @@ __global__ void __launch_bounds__(product_threads) simple_products(Simple<Storag
   const ProductGrid::Tile tile = grid.own_tile();
   const Sequence& sequence = batch.sequences[tile.b];
   const auto operand = [&](const Side<Storage>& side, int first, int count) {
-    return Operand<Real>{side.probabilities + (tile.b * side.rows + first) * batch.classes, batch.classes, 1, count - first};
+    return Operand<Real>{side.probabilities + (tile.b * side.rows + first) * batch.classes, batch.classes, 1,
+                         count - first};
   };
   const Operand<Real> frames = operand(simple.am, tile.row, sequence.frames);
   const Operand<Real> positions = operand(simple.lm, tile.column, sequence.symbols + 1);
@@ -89,9 +91,11 @@ __global__ void __launch_bounds__(product_threads) simple_products(Simple<Storag
 
 /// A term whose scale is 0 is left out, so that a mask in it does not give 0 * -inf.
 template <typename Storage, typename Real>
-__device__ TwoFloat<Real> smoothed_score(const Simple<Storage>& simple, const Pair<Real>& pair, int64_t b, int t, int u, int v) {
+__device__ TwoFloat<Real> smoothed_score(const Simple<Storage>& simple, const Pair<Real>& pair, int64_t b, int t, int u,
+                                         int v) {
   TwoFloat<Real> score{0, 0};
-  if (simple.joint_scale.high != 0) score = simple.joint_scale * (simple.unnormalised_score(b, t, u, v) - pair.log_normaliser);
+  if (simple.joint_scale.high != 0)
+    score = simple.joint_scale * (simple.unnormalised_score(b, t, u, v) - pair.log_normaliser);
   if (simple.lm_scale.high != 0) score = score + simple.lm_scale * simple.lm.log_score(b, u, v);
   if (simple.uses_unigram()) score = score + simple.am_scale * simple.acoustic_score(b, t, v);
   return score;
@@ -124,7 +128,8 @@ __global__ void simple_arcs(Simple<Storage> simple) {
 
   Arcs<Real> arcs{extended_exp(smoothed_score(simple, pair, b, t, u, batch.blank)), Extended<Real>::zero()};
   if (u < sequence.symbols) {
-    arcs.symbol = extended_exp(smoothed_score(simple, pair, b, t, u, batch.label(b, u)) + lattice.delay_bonus(sequence.frames, t));
+    arcs.symbol = extended_exp(smoothed_score(simple, pair, b, t, u, batch.label(b, u)) +
+                               lattice.delay_bonus(sequence.frames, t));
   }
   lattice.arcs[lattice.layout(b, t, u)] = arcs;
 }

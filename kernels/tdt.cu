@@ -93,7 +93,8 @@ __global__ void tdt_flows(TdtLattice<Real> lattice) {
   ArcValues<Real> sum{0, 0};
   for (int i = 0; i < lattice.duration_count; ++i) {
     const Arcs<Real> ways = lattice.onward(b, tokens.batch.sequences[b], t, u, i);
-    const ArcValues<Real> flow{flow_of(alpha * ways.blank, tokens.totals[b]), flow_of(alpha * ways.symbol, tokens.totals[b])};
+    const ArcValues<Real> flow{flow_of(alpha * ways.blank, tokens.totals[b]),
+                               flow_of(alpha * ways.symbol, tokens.totals[b])};
     sum = {sum.blank + flow.blank, sum.symbol + flow.symbol};
     lattice.duration_flows[i * lattice.plane + cell] = flow.blank + flow.symbol;
     const FlowSum crossing = to_fixed(flow.blank + flow.symbol);
@@ -161,7 +162,8 @@ class Tdt final : public Loss {
     joiner_.fill_arcs(logits, stream);
     launch_threads(tdt_duration_scores<Storage, Real>, plan_.threads(), stream, lattice_, plan_, durations_of(logits));
     launch(tdt_sweep<Real>, problem_.batch * (tokens.loss_only ? 1 : 2),
-           lesser(tokens.layout.tiles * warp_size, most_tdt_threads), stream, lattice_, LossOutput<Real>(problem_, loss));
+           lesser(tokens.layout.tiles * warp_size, most_tdt_threads), stream, lattice_,
+           LossOutput<Real>(problem_, loss));
     if (!tokens.loss_only) launch_threads(tdt_flows<Real>, tokens.node_threads(), stream, lattice_);
   }
 
@@ -169,7 +171,8 @@ class Tdt final : public Loss {
     const Rows<Storage> grad = joiner_.rows(problem_, "grad", gradients.grad);
     const LossWeights<Real> grad_loss = loss_weights<Real>(gradients.grad_loss, problem_.batch);
     joiner_.write_gradient(joiner_.rows(problem_, "logits", problem_.logits), grad, grad_loss, stream);
-    launch_threads(tdt_duration_gradient<Storage, Real>, plan_.threads(), stream, lattice_, plan_, durations_of(grad), grad_loss);
+    launch_threads(tdt_duration_gradient<Storage, Real>, plan_.threads(), stream, lattice_, plan_, durations_of(grad),
+                   grad_loss);
   }
 
   void read_stage(losscheck_stage stage, void* values, void* stream) const override {

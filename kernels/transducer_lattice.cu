@@ -106,7 +106,8 @@ __global__ void transducer_flows(TransducerLattice<Real> lattice) {
     const Extended<Real> alpha = lattice.alpha[cell];
     const Arcs<Real> arcs = lattice.arcs[cell];
     const bool last = u == lattice.batch.sequences[b].symbols;
-    const Extended<Real> after_symbol = last ? Extended<Real>::zero() : lattice.beta[layout(b, t + 1 - layout.skew, u + 1)];
+    const Extended<Real> after_symbol =
+        last ? Extended<Real>::zero() : lattice.beta[layout(b, t + 1 - layout.skew, u + 1)];
     const ArcValues<Real> flow{flow_of(alpha * arcs.blank * lattice.beta[cell + layout.lanes], total),
                                flow_of(alpha * arcs.symbol * after_symbol, total)};
     lattice.flows[cell] = flow;
@@ -166,7 +167,8 @@ void TransducerLattice<Real>::clear_arcs(void* stream) const {
 template <typename Real>
 void TransducerLattice<Real>::solve(const LossOutput<Real>& output, void* stream) const {
   if (constrained) launch_threads(transducer_constrain<Real>, node_threads(), stream, *this);
-  launch(transducer_sweep<Real>, batch.size * (loss_only ? 1 : 2), sweep_threads(batch.positions()), stream, *this, output);
+  launch(transducer_sweep<Real>, batch.size * (loss_only ? 1 : 2), sweep_threads(batch.positions()), stream, *this,
+         output);
   if (!loss_only) launch_threads(transducer_flows<Real>, node_threads(), stream, *this);
 }
 

@@ -52,7 +52,9 @@ struct TransducerLattice {
     return delay_penalty * exact_sum(static_cast<Real>(frames - 1 - t) / 2, static_cast<Real>(-t) / 2);
   }
 
-  [[nodiscard]] __device__ FlowSum& cut(int64_t b, int t, int u) const { return cuts[b * cut_count + t + cut_skew * u]; }
+  [[nodiscard]] __device__ FlowSum& cut(int64_t b, int t, int u) const {
+    return cuts[b * cut_count + t + cut_skew * u];
+  }
 
   __device__ void clear_cuts(int64_t b) const {
     for (int i = thread_index(); !loss_only && i < cut_count; i += block_size()) cuts[b * cut_count + i] = 0;

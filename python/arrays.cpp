@@ -18,7 +18,8 @@ Shape shape_of(const Foreign& array) { return {array.shape_ptr(), array.shape_pt
 }  // namespace
 
 Dtype dtype_of(const std::string& name, const Foreign& array) {
-  for (const Dtype dtype : {Dtype::float32, Dtype::int32, Dtype::int64, Dtype::float64, Dtype::float16, Dtype::bfloat16}) {
+  for (const Dtype dtype :
+       {Dtype::float32, Dtype::int32, Dtype::int64, Dtype::float64, Dtype::float16, Dtype::bfloat16}) {
     if (array.dtype() == dlpack_type(dtype)) return dtype;
   }
   refuse(name, " has an unsupported dtype; expected floats of 16 to 64 bits, int32 or int64");
@@ -30,9 +31,11 @@ Tensor to_tensor(const std::string& name, const Foreign& array) {
   const Shape shape = shape_of(array);
   const Shape strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
   // The caller's array outlives the call, so the tensor need not own it.
-  if (strides == dense_strides(shape)) return {dtype, shape, {std::shared_ptr<void>(), const_cast<void*>(array.data())}};
+  if (strides == dense_strides(shape))
+    return {dtype, shape, {std::shared_ptr<void>(), const_cast<void*>(array.data())}};
   Tensor copy(dtype, shape);
-  copy_strided(shape, facts(dtype).bytes, static_cast<const std::byte*>(array.data()), strides, copy.data(), dense_strides(shape));
+  copy_strided(shape, facts(dtype).bytes, static_cast<const std::byte*>(array.data()), strides, copy.data(),
+               dense_strides(shape));
   return copy;
 }
 

@@ -21,7 +21,8 @@ using ForeignArrays = std::map<std::string, Foreign>;
 
 /// The op's inputs among `arrays`, with their shapes checked. Without `with_values`, only the integers that
 /// are on the host have elements.
-[[nodiscard]] Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options, bool with_values);
+[[nodiscard]] Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options,
+                                 bool with_values);
 
 /// Defines the functions that call the kernels.
 void define_cuda(nanobind::module_& module);

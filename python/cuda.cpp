@@ -17,7 +17,8 @@ void require_ok(losscheck_result result) {
 losscheck_array array_of(const ForeignArrays& arrays, const char* name) {
   const auto found = arrays.find(name);
   if (found == arrays.end()) return {nullptr, LOSSCHECK_FLOAT32, nullptr};
-  return {const_cast<void*>(found->second.data()), static_cast<losscheck_dtype>(dtype_of(name, found->second)), found->second.stride_ptr()};
+  return {const_cast<void*>(found->second.data()), static_cast<losscheck_dtype>(dtype_of(name, found->second)),
+          found->second.stride_ptr()};
 }
 
 void* as_stream(std::uintptr_t handle) { return reinterpret_cast<void*>(handle); }  // NOLINT(performance-no-int-to-ptr)
@@ -29,7 +30,8 @@ class DeviceLoss {
     const Problem shapes = to_problem(op, inputs, options, false);
     problem_ = kernel_problem(shapes.op, shapes.sizes(), shapes.options, [&](const char* name) {
       losscheck_array array = array_of(inputs, name);
-      if (array.strides != nullptr) array.strides = strides_.emplace_back(array.strides, array.strides + inputs.at(name).ndim()).data();
+      if (array.strides != nullptr)
+        array.strides = strides_.emplace_back(array.strides, array.strides + inputs.at(name).ndim()).data();
       return array;
     });
     problem_.loss_only = loss_only ? 1 : 0;
@@ -40,10 +42,13 @@ class DeviceLoss {
 
   void forward(const ForeignArrays& arrays, std::uintptr_t stream) const {
     const nb::gil_scoped_release unlocked;
-    require_ok(losscheck_forward(&problem_, array_of(arrays, "loss").data, static_cast<std::int32_t*>(array_of(arrays, "status").data),
-                                 workspace(arrays), as_stream(stream)));
+    require_ok(losscheck_forward(&problem_, array_of(arrays, "loss").data,
+                                 static_cast<std::int32_t*>(array_of(arrays, "status").data), workspace(arrays),
+                                 as_stream(stream)));
     for (const auto& [name, stage] : kernel_stages) {
-      if (arrays.contains(name)) require_ok(losscheck_read_stage(&problem_, stage, array_of(arrays, name).data, workspace(arrays), as_stream(stream)));
+      if (arrays.contains(name))
+        require_ok(
+            losscheck_read_stage(&problem_, stage, array_of(arrays, name).data, workspace(arrays), as_stream(stream)));
     }
   }
 
@@ -54,7 +59,8 @@ class DeviceLoss {
     problem.logits = array_of(arrays, "logits");
     problem.am = array_of(arrays, "am");
     problem.lm = array_of(arrays, "lm");
-    require_ok(losscheck_backward(&problem, array_of(arrays, "grad_loss"), array_of(arrays, problem.op == LOSSCHECK_RNNT_SIMPLE ? "grad_am" : "grad"),
+    require_ok(losscheck_backward(&problem, array_of(arrays, "grad_loss"),
+                                  array_of(arrays, problem.op == LOSSCHECK_RNNT_SIMPLE ? "grad_am" : "grad"),
                                   array_of(arrays, "grad_lm"), workspace(arrays), as_stream(stream)));
   }
 
@@ -80,7 +86,8 @@ losscheck_problem pruning_problem(const ForeignArrays& arrays, Index symbols, In
 void prune_ranges(const ForeignArrays& arrays, bool regular, std::uintptr_t stream) {
   const nb::gil_scoped_release unlocked;
   const losscheck_problem problem = pruning_problem(arrays, arrays.at("symbol_occupancy").shape_ptr()[2], 0, regular);
-  require_ok(losscheck_prune_ranges(&problem, array_of(arrays, "symbol_occupancy"), array_of(arrays, "blank_occupancy"), nullptr, as_stream(stream)));
+  require_ok(losscheck_prune_ranges(&problem, array_of(arrays, "symbol_occupancy"), array_of(arrays, "blank_occupancy"),
+                                    nullptr, as_stream(stream)));
 }
 
 void gather(const ForeignArrays& arrays, std::uintptr_t stream) {
@@ -88,8 +95,11 @@ void gather(const ForeignArrays& arrays, std::uintptr_t stream) {
   const bool backward = arrays.contains("grad_lm");
   const Foreign& lm = arrays.at(backward ? "grad_lm" : "lm");
   const losscheck_problem problem = pruning_problem(arrays, lm.shape_ptr()[1] - 1, lm.shape_ptr()[2], true);
-  require_ok(backward ? losscheck_gather_backward(&problem, {}, array_of(arrays, "grad_lm_pruned"), {}, array_of(arrays, "grad_lm"), as_stream(stream))
-                      : losscheck_gather(&problem, {}, array_of(arrays, "lm_pruned"), static_cast<std::int32_t*>(array_of(arrays, "status").data), as_stream(stream)));
+  require_ok(backward
+                 ? losscheck_gather_backward(&problem, {}, array_of(arrays, "grad_lm_pruned"), {},
+                                             array_of(arrays, "grad_lm"), as_stream(stream))
+                 : losscheck_gather(&problem, {}, array_of(arrays, "lm_pruned"),
+                                    static_cast<std::int32_t*>(array_of(arrays, "status").data), as_stream(stream)));
 }
 
 }  // namespace

@@ -41,8 +41,8 @@ std::vector<Index> empty_bad_sequences(Problem& problem) {
   return bad;
 }
 
-nb::dict evaluate(const std::string& op, const ForeignArrays& arrays, const Attributes& options, const std::string& gradient_dtype,
-                  bool occupancies, bool nan_on_bad_input, int threads) {
+nb::dict evaluate(const std::string& op, const ForeignArrays& arrays, const Attributes& options,
+                  const std::string& gradient_dtype, bool occupancies, bool nan_on_bad_input, int threads) {
   Arrays outputs;
   {
     const nb::gil_scoped_release unlocked;
@@ -50,11 +50,13 @@ nb::dict evaluate(const std::string& op, const ForeignArrays& arrays, const Attr
     const bool lenient = nan_on_bad_input && spec(problem.op).is_loss();
     const std::vector<Index> bad = lenient ? empty_bad_sequences(problem) : std::vector<Index>();
     if (!lenient || problem.sizes().batch == 0) validate(problem);
-    const reference::Request request{.gradient = !gradient_dtype.empty(),
-                                     .occupancies = occupancies,
-                                     .gradient_dtype = gradient_dtype.empty() ? working_dtype(problem.dtype()) : parse_real_dtype(gradient_dtype)};
+    const reference::Request request{
+        .gradient = !gradient_dtype.empty(),
+        .occupancies = occupancies,
+        .gradient_dtype = gradient_dtype.empty() ? working_dtype(problem.dtype()) : parse_real_dtype(gradient_dtype)};
     thread_local std::map<int, tbb::task_arena> arenas;
-    tbb::task_arena& arena = arenas.try_emplace(threads, threads > 0 ? threads : tbb::this_task_arena::max_concurrency()).first->second;
+    tbb::task_arena& arena =
+        arenas.try_emplace(threads, threads > 0 ? threads : tbb::this_task_arena::max_concurrency()).first->second;
     outputs = arena.execute([&] { return reference::evaluate(problem, request).outputs; });
     for (const Index b : bad) outputs.at("loss").set(b, std::nan(""));
   }
@@ -68,10 +70,13 @@ void validate_integers(const std::string& op, const ForeignArrays& arrays, const
   validate(to_problem(op, arrays, options, false));
 }
 
-Index range_width(const Foreign& input_lengths, const Foreign& target_lengths, Index symbols, const Attributes& options) {
-  Problem problem{Op::prune_ranges, {}, {{"input_lengths", to_tensor("input_lengths", input_lengths)},
-                                         {"target_lengths", to_tensor("target_lengths", target_lengths)},
-                                         {"blank_occupancy", Tensor(Dtype::float32, {0, 0, symbols + 1})}}};
+Index range_width(const Foreign& input_lengths, const Foreign& target_lengths, Index symbols,
+                  const Attributes& options) {
+  Problem problem{Op::prune_ranges,
+                  {},
+                  {{"input_lengths", to_tensor("input_lengths", input_lengths)},
+                   {"target_lengths", to_tensor("target_lengths", target_lengths)},
+                   {"blank_occupancy", Tensor(Dtype::float32, {0, 0, symbols + 1})}}};
   for (const auto& [name, value] : options) set_option(problem.options, name, value);
   validate_options(problem.op, problem.options);
   return pruning_width(problem);

@@ -14,17 +14,19 @@ long double log_sum_exp(const Eigen::Array<long double, 1, Eigen::Dynamic>& scor
 
 }  // namespace
 
-NormalisedRows::NormalisedRows(const Tensor& tensor, Index first_row, Index count) : offsets(count) {
+NormalisedRows::NormalisedRows(const Tensor& tensor, Index first_row, Index count) {
   const Index classes = tensor.shape().back();
-  log_scores.resize(count, classes);
+  low_bits.setZero(classes);
+  inputs.resize(count, classes);
   probabilities.resize(count, classes);
   Softmax row(classes);
   for (Index i = 0; i < count; ++i) {
     row.load(tensor, (first_row + i) * classes);
     valid = valid && row.is_valid();
-    log_scores.row(i) = row.log_scores();
+    inputs.row(i) = row.inputs();
     probabilities.row(i) = row.probabilities();
-    offsets[i] = row.offset();
+    shifts.push_back(row.normaliser().first);
+    log_sums.push_back(std::log(row.normaliser().second));
   }
 }
 
@@ -35,16 +37,16 @@ AdditiveJoiner::AdditiveJoiner(const NormalisedRows& left, const NormalisedRows&
       log_normalisers_(products_.rows(), products_.cols()) {
   for (Index i = 0; i < products_.rows(); ++i) {
     for (Index j = 0; j < products_.cols(); ++j) {
-      log_normalisers_(i, j) = products_(i, j) >= least_product
-                                   ? std::log(static_cast<long double>(products_(i, j)))
-                                   : log_sum_exp(left.log_scores.row(i) + right.log_scores.row(j));
+      log_normalisers_(i, j) = products_(i, j) >= least_product ? std::log(products_(i, j))
+                                                                : log_sum_exp(left.log_scores(i) + right.log_scores(j));
     }
   }
 }
 
 Eigen::ArrayXd AdditiveJoiner::probabilities(Index i, Index j) const {
-  if (products_(i, j) >= least_product) return left_.probabilities.row(i) * right_.probabilities.row(j) / products_(i, j);
-  return (left_.log_scores.row(i) + right_.log_scores.row(j) - log_normalisers_(i, j)).unaryExpr([](long double score) {
+  if (products_(i, j) >= least_product)
+    return left_.probabilities.row(i) * right_.probabilities.row(j) / products_(i, j);
+  return (left_.log_scores(i) + right_.log_scores(j) - log_normalisers_(i, j)).unaryExpr([](long double score) {
     return std::exp(static_cast<double>(score));
   });
 }

@@ -9,9 +9,19 @@ struct NormalisedRows {
   NormalisedRows() = default;
   NormalisedRows(const Tensor& tensor, Index first_row, Index count);
 
-  Grid<long double> log_scores;
+  [[nodiscard]] long double log_score(Index i, Index v) const {
+    return inputs(i, v) - shifts[i] - log_sums[i] + low_bits[v];
+  }
+  [[nodiscard]] Eigen::Array<long double, 1, Eigen::Dynamic> log_scores(Index i) const {
+    return inputs.row(i).cast<long double>() - shifts[i] - log_sums[i] + low_bits.cast<long double>().transpose();
+  }
+  [[nodiscard]] double offset(Index i) const { return std::abs(static_cast<double>(shifts[i] + log_sums[i])); }
+
+  Grid<double> inputs;
+  Eigen::ArrayXd low_bits;  ///< What a single row's inputs lost in being rounded to double.
   Grid<double> probabilities;
-  Eigen::ArrayXd offsets;
+  std::vector<long double> shifts;
+  std::vector<long double> log_sums;
   bool valid = true;
 };
 
@@ -23,11 +33,11 @@ class AdditiveJoiner {
   AdditiveJoiner(const NormalisedRows& left, const NormalisedRows& right);
 
   [[nodiscard]] long double log_score(Index i, Index j, Index v) const {
-    return left_.log_scores(i, v) + right_.log_scores(j, v) - log_normalisers_(i, j);
+    return left_.log_score(i, v) + right_.log_score(j, v) - log_normalisers_(i, j);
   }
   [[nodiscard]] Eigen::ArrayXd probabilities(Index i, Index j) const;
   [[nodiscard]] double offset(Index i, Index j) const {
-    return left_.offsets[i] + right_.offsets[j] + std::abs(static_cast<double>(log_normalisers_(i, j)));
+    return left_.offset(i) + right_.offset(j) + std::abs(static_cast<double>(log_normalisers_(i, j)));
   }
 
   /// Adds weights(i, j) * softmax(i, j), over all pairs, to row i of `left_sums` and to row j of `right_sums`.

@@ -28,7 +28,8 @@ void gather_side(const Problem& problem, const Request& request, Answer& answer,
   }
   if (!request.gradient) return;
   GradientWriter writer(answer, "grad_" + side);
-  for (Index row = 0; row < rows; ++row) writer.write((b * rows + row) * sizes.classes, positive.row(row), negative.row(row), 0, 1);
+  for (Index row = 0; row < rows; ++row)
+    writer.write((b * rows + row) * sizes.classes, positive.row(row), negative.row(row), 0, 1);
 }
 
 }  // namespace

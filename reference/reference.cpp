@@ -40,7 +40,8 @@ void solve_each(const Problem& problem, const Request& request, Answer& answer) 
 void for_each_sequence(const Problem& problem, const std::function<void(Index)>& work) {
   constexpr Index inputs_worth_a_thread = 4096;
   const Index batch = problem.sizes().batch;
-  if (problem[spec(problem.op).inputs.front().name].size() >= inputs_worth_a_thread) return tbb::parallel_for(Index{0}, batch, work);
+  if (problem[spec(problem.op).inputs.front().name].size() >= inputs_worth_a_thread)
+    return tbb::parallel_for(Index{0}, batch, work);
   for (Index b = 0; b < batch; ++b) work(b);
 }
 

@@ -5,10 +5,18 @@
 #include <limits>
 #include <utility>
 
+// A hot loop is compiled for AVX-512 too, and chosen at run time. Nothing is reordered, so the bits are the same.
+#if defined(__x86_64__) && !defined(__clang__)
+#define LOSSCHECK_VECTOR_LOOP [[gnu::target_clones("arch=x86-64-v4", "default")]]
+#else
+#define LOSSCHECK_VECTOR_LOOP
+#endif
+
 namespace losscheck::reference {
 
 /// A non-negative number that cannot underflow: mantissa * 2^(256 * level), with a mantissa in [2^-128, 2^128).
 /// Sums and products round once, relative to their own size, where log space would round at the size of the loss.
+/// They have no branches, so that loops over them are vectorised.
 class Scaled {
  public:
   Scaled() = default;
@@ -17,7 +25,7 @@ class Scaled {
 
   [[nodiscard]] static Scaled exp(long double score) {
     if (!(score > -std::numeric_limits<long double>::infinity())) return {};
-    const double level = std::rint(static_cast<double>(score / log_step));
+    const double level = std::rint(static_cast<double>(score * (1 / log_step)));
     const long double rest = std::abs(level) < 0x1p52 ? score - level * log_step : 0;
     const auto high = static_cast<double>(rest);
     const double leading = std::exp(high);
@@ -33,15 +41,26 @@ class Scaled {
   /// This part's share of `whole`; 0 below about 2^-256.
   [[nodiscard]] double share_of(Scaled whole) const {
     const double gap = level_ - whole.level_;
-    if (!(gap >= -1)) return 0;
-    return mantissa_ / whole.mantissa_ * (gap == 0 ? 1 : gap < 0 ? 1 / step : step);
+    const double factor = gap == 0 ? 1 : gap == -1 ? 1 / step : gap > 0 ? step : 0;
+    return mantissa_ * factor * (whole.is_zero() ? 0 : 1 / whole.mantissa_);
   }
 
   friend Scaled operator*(Scaled a, Scaled b) { return {a.mantissa_ * b.mantissa_, a.level_ + b.level_}; }
   friend Scaled operator+(Scaled a, Scaled b) {
-    if (a.level_ == b.level_) return {a.mantissa_ + b.mantissa_, a.level_};
-    if (a.level_ < b.level_) std::swap(a, b);
-    return a.level_ - b.level_ > 1 ? a : Scaled(a.mantissa_ + b.mantissa_ / step, a.level_);
+    const double level = a.level_ > b.level_ ? a.level_ : b.level_;
+    return {a.at_level(level) + b.at_level(level), level};
+  }
+  [[nodiscard]] static Scaled sum(Scaled a, Scaled b, Scaled c) {
+    const double two = a.level_ > b.level_ ? a.level_ : b.level_;
+    const double level = two > c.level_ ? two : c.level_;
+    return {a.at_level(level) + b.at_level(level) + c.at_level(level), level};
+  }
+  /// This number, or zero.
+  [[nodiscard]] Scaled kept_if(bool keep) const {
+    Scaled kept = *this;
+    kept.mantissa_ = keep ? mantissa_ : 0;
+    kept.level_ = keep ? level_ : -std::numeric_limits<double>::infinity();
+    return kept;
   }
   Scaled& operator*=(Scaled other) { return *this = *this * other; }
   Scaled& operator+=(Scaled other) { return *this = *this + other; }
@@ -50,18 +69,60 @@ class Scaled {
   static constexpr double step = 0x1p256;
   static constexpr long double log_step = 256 * 0.693147180559945309417232121458176568L;
 
-  Scaled(double mantissa, double level) : mantissa_(mantissa), level_(level) {
-    if (mantissa_ < 0x1p-128) {
-      mantissa_ *= step;
-      level_ -= 1;
-    } else if (mantissa_ >= 0x1p128) {
-      mantissa_ /= step;
-      level_ += 1;
-    }
+  friend class ScaledRow;
+
+  Scaled(double mantissa, double level)
+      : mantissa_(mantissa * (mantissa < 0x1p-128   ? step
+                              : mantissa >= 0x1p128 ? 1 / step
+                                                    : 1)),
+        level_(level + (mantissa < 0x1p-128   ? -1.0
+                        : mantissa >= 0x1p128 ? 1.0
+                                              : 0.0)) {}
+
+  /// The mantissa that this number would have at a level no lower than its own.
+  [[nodiscard]] double at_level(double level) const {
+    return mantissa_ * (level_ == level ? 1 : level_ == level - 1 ? 1 / step : 0);
   }
 
   double mantissa_ = 0;
   double level_ = -std::numeric_limits<double>::infinity();
+};
+
+/// A view of numbers whose mantissas and levels lie in two arrays, which is the form that vector loops want.
+class ScaledRow {
+ public:
+  /// `memory` holds 2 * `size` doubles.
+  ScaledRow(double* memory, Eigen::Index size) : mantissas_(memory), levels_(memory + size), size_(size) {}
+
+  Scaled operator[](Eigen::Index i) const {
+    Scaled value;
+    value.mantissa_ = mantissas_[i];
+    value.level_ = levels_[i];
+    return value;
+  }
+  void set(Eigen::Index i, Scaled value) const {
+    mantissas_[i] = value.mantissa_;
+    levels_[i] = value.level_;
+  }
+  void clear() const {
+    for (Eigen::Index i = 0; i < size_; ++i) set(i, Scaled());
+  }
+
+  [[nodiscard]] Scaled sum() const {
+    const Eigen::Map<const Eigen::ArrayXd> mantissas(mantissas_, size_);
+    const Eigen::Map<const Eigen::ArrayXd> levels(levels_, size_);
+    const double level = levels.maxCoeff();
+    if (std::isinf(level)) return {};
+    // Each factor is 1 on the level that it picks, and 0 below it.
+    const double top = (mantissas * (levels - level + 1).max(0.0)).sum();
+    const double next = (mantissas * (1 - (levels - level + 1).abs()).max(0.0)).sum();
+    return {top + next / Scaled::step, level};
+  }
+
+ private:
+  double* mantissas_;
+  double* levels_;
+  Eigen::Index size_;
 };
 
 template <typename Element>

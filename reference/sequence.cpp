@@ -2,6 +2,21 @@
 
 namespace losscheck::reference {
 
+namespace {
+
+LOSSCHECK_VECTOR_LOOP void subtract(const double* expected, const double* counts, double* __restrict gradient,
+                                    Index size, double factor, double limit) {
+  for (Index v = 0; v < size; ++v) {
+    const double value = expected[v] - counts[v];
+    gradient[v] = factor * (value > limit    ? limit
+                            : value < -limit ? -limit
+                                             : value) +
+                  0.0;  // Adding 0 turns -0 into +0.
+  }
+}
+
+}  // namespace
+
 GradientWriter::GradientWriter(Answer& answer, const std::string& name) : gradient_(answer.outputs.at(name)) {
   if (answer.magnitudes.empty()) return;
   magnitudes_ = &answer.magnitudes.at(name);
@@ -10,12 +25,8 @@ GradientWriter::GradientWriter(Answer& answer, const std::string& name) : gradie
 
 void GradientWriter::write(Index first, const Eigen::ArrayXd& expected, const Eigen::ArrayXd& counts, double occupancy,
                            double factor, double clamp) {
-  // Adding 0 turns -0 into +0.
-  if (clamp > 0) {
-    buffer_ = factor * (expected - counts).max(-clamp).min(clamp) + 0.0;
-  } else {
-    buffer_ = factor * (expected - counts) + 0.0;
-  }
+  buffer_.resize(expected.size());
+  subtract(expected.data(), counts.data(), buffer_.data(), buffer_.size(), factor, clamp > 0 ? clamp : HUGE_VAL);
   gradient_.write(first, as_span(buffer_));
   if (magnitudes_ == nullptr) return;
   buffer_ = std::abs(factor) * (expected.abs() + counts.abs());

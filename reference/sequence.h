@@ -14,8 +14,8 @@ class GradientWriter {
   GradientWriter(Answer& answer, const std::string& name);
 
   /// Stores factor * clamp(expected - counts) from element `first` on. `occupancy` is the row's n.
-  void write(Index first, const Eigen::ArrayXd& expected, const Eigen::ArrayXd& counts, double occupancy,
-             double factor, double clamp = 0);
+  void write(Index first, const Eigen::ArrayXd& expected, const Eigen::ArrayXd& counts, double occupancy, double factor,
+             double clamp = 0);
 
  private:
   Tensor& gradient_;

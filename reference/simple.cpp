@@ -27,20 +27,21 @@ struct Pending {
 };
 
 NormalisedRows unigram_of(const NormalisedRows& rows) {
-  const Index classes = rows.log_scores.cols();
-  NormalisedRows unigram;
+  const Index count = rows.inputs.rows();
+  const Index classes = rows.inputs.cols();
+  NormalisedRows unigram(Tensor(Dtype::float64, {1, classes}), 0, 1);
   unigram.valid = rows.valid;
-  unigram.log_scores.resize(1, classes);
-  unigram.probabilities.resize(1, classes);
-  unigram.offsets.setZero(1);
+  unigram.log_sums = {0};
   for (Index v = 0; rows.valid && v < classes; ++v) {
-    const long double largest = rows.log_scores.col(v).maxCoeff();
+    long double largest = -HUGE_VALL;
+    for (Index i = 0; i < count; ++i) largest = std::max(largest, rows.log_score(i, v));
     long double sum = 0;
-    for (const long double score : rows.log_scores.col(v)) {
-      sum += std::isinf(score) ? 0 : std::exp(static_cast<double>(score - largest));
-    }
-    unigram.log_scores(0, v) = largest + std::log(sum / static_cast<long double>(rows.log_scores.rows()));
-    unigram.probabilities(0, v) = static_cast<double>(std::exp(unigram.log_scores(0, v)));
+    for (Index i = 0; !std::isinf(largest) && i < count; ++i)
+      sum += std::exp(static_cast<double>(rows.log_score(i, v) - largest));
+    const long double log_q = largest + std::log(sum / static_cast<long double>(count));
+    unigram.inputs(0, v) = static_cast<double>(log_q);
+    unigram.low_bits[v] = std::isinf(unigram.inputs(0, v)) ? 0 : static_cast<double>(log_q - unigram.inputs(0, v));
+    unigram.probabilities(0, v) = static_cast<double>(std::exp(log_q));
   }
   return unigram;
 }
@@ -86,7 +87,7 @@ class SimpleSequence {
   [[nodiscard]] Scaled weight(Index t, Index u, Index v) const {
     long double score = 0;
     if (joint_scale_ != 0) score += (1.0L - am_scale_ - lm_scale_) * joint_.log_score(t, u, v);
-    if (lm_scale_ != 0) score += lm_scale_ * lm_.log_scores(u, v);
+    if (lm_scale_ != 0) score += lm_scale_ * lm_.log_score(u, v);
     if (acoustic_) score += am_scale_ * acoustic_->log_score(t, 0, v);
     return Scaled::exp(score);
   }
@@ -158,8 +159,8 @@ UnigramGradient sum_unigram_terms(const Problem& problem, const std::vector<std:
 /// Adds the path through q to every row of `grad_lm`.
 void add_unigram_gradient(const UnigramGradient& gradient, const NormalisedRows& rows, const NormalisedRows& unigram,
                           Answer& answer) {
-  const Index count = rows.log_scores.rows();
-  const Index classes = rows.log_scores.cols();
+  const Index count = rows.inputs.rows();
+  const Index classes = rows.inputs.cols();
   Eigen::ArrayXd stored(classes);
   const auto add = [&](Tensor& tensor, Index row, const Eigen::ArrayXd& term) {
     tensor.read(row * classes, as_span(stored));
@@ -168,7 +169,7 @@ void add_unigram_gradient(const UnigramGradient& gradient, const NormalisedRows&
   };
   for (Index row = 0; row < count; ++row) {
     // The row's share of q, class by class. A class that every row masks gives -inf - -inf.
-    const Eigen::ArrayXd share = (rows.log_scores.row(row) - unigram.log_scores).unaryExpr([&](long double gap) {
+    const Eigen::ArrayXd share = (rows.log_scores(row) - unigram.log_scores(0)).unaryExpr([&](long double gap) {
       return std::isnan(gap) ? 0 : std::exp(static_cast<double>(gap)) / static_cast<double>(count);
     });
     const Eigen::ArrayXd own = rows.probabilities.row(row);

@@ -1,17 +1,49 @@
 #include "reference/softmax.h"
 
+#include <array>
+#include <bit>
+
 namespace losscheck::reference {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
+/// exp(x) for x <= 0, to within an ulp, and 0 from -700 down. (Eigen's is slower, and never reaches 0.)
+inline double exp_of_negative(double x) {
+  constexpr double shifter = 0x1.8p52;
+  constexpr std::array<double, 14> series = [] {
+    std::array<double, 14> terms{1};
+    for (std::size_t n = 1; n < terms.size(); ++n) terms[n] = terms[n - 1] / static_cast<double>(n);
+    return terms;
+  }();
+  const double shifted = x * M_LOG2E + shifter;
+  const double doublings = shifted - shifter;
+  const double rest = std::fma(-doublings, 0x1.abc9e3b39803fp-56, std::fma(-doublings, M_LN2, x));
+  double power = series.back();
+#pragma GCC unroll 16
+  for (std::size_t n = series.size() - 1; n-- > 0;) power = std::fma(power, rest, series[n]);
+  const auto scaled =
+      std::bit_cast<double>(std::bit_cast<std::uint64_t>(power) + (std::bit_cast<std::uint64_t>(shifted) << 52U));
+  return x > -700 ? scaled : 0;
+}
+
+LOSSCHECK_VECTOR_LOOP void exponentiate(const double* __restrict inputs, double* __restrict powers, Index count,
+                                        double shift, double factor) {
+  for (Index v = 0; v < count; ++v) powers[v] = exp_of_negative(inputs[v] - shift) * factor;
+}
+
+LOSSCHECK_VECTOR_LOOP bool all_valid(const double* inputs, Index count) {
+  Index invalid = 0;
+  for (Index v = 0; v < count; ++v) invalid += is_valid_input(inputs[v]) ? 0 : 1;
+  return invalid == 0;
+}
+
 /// In blocks, so that the error does not grow with the vocabulary.
 double accurate_sum(const Eigen::ArrayXd& terms) {
   constexpr Index block = 128;
   long double sum = 0;
-  for (Index first = 0; first < terms.size(); first += block) {
+  for (Index first = 0; first < terms.size(); first += block)
     sum += terms.segment(first, std::min(block, terms.size() - first)).sum();
-  }
   return static_cast<double>(sum);
 }
 
@@ -26,15 +58,19 @@ void Softmax::load(const Tensor& tensor, Index first, Index excluded) {
   normalise();
 }
 
+void Softmax::reload(const Tensor& tensor, Index first, Normaliser known) {
+  tensor.read(first, {inputs_.data(), static_cast<std::size_t>(inputs_.size())});
+  std::tie(largest_, sum_) = known;
+  if (normalize_) exponentiate(inputs_.data(), probabilities_.data(), inputs_.size(), largest_, 1 / sum_);
+}
+
 void Softmax::assign(const Eigen::ArrayXd& inputs) {
   inputs_ = inputs;
   normalise();
 }
 
 void Softmax::normalise() {
-  Index invalid = 0;
-  for (const double input : inputs_) invalid += is_valid_input(input) ? 0 : 1;
-  valid_ = invalid == 0;
+  valid_ = all_valid(inputs_.data(), inputs_.size());
   if (!normalize_) return;
   largest_ = inputs_.maxCoeff();
   if (!valid_ || largest_ == -infinity) {
@@ -43,13 +79,9 @@ void Softmax::normalise() {
     probabilities_.setZero();
     return;
   }
-  // Eigen's vector exp never returns 0, and is slow on subnormal results: cut the tail off by hand.
-  constexpr double cutoff = -600;
-  constexpr double above_cutoff = 1e-260;
-  probabilities_ = (inputs_ - largest_).max(cutoff).exp();
+  exponentiate(inputs_.data(), probabilities_.data(), inputs_.size(), largest_, 1);
   sum_ = accurate_sum(probabilities_);
-  const double inverse = 1 / sum_;
-  for (double& probability : probabilities_) probability = probability < above_cutoff ? 0 : probability * inverse;
+  probabilities_ *= 1 / sum_;
 }
 
 double Softmax::offset() const { return std::abs(largest_ + std::log(sum_)); }

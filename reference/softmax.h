@@ -13,6 +13,11 @@ class Softmax {
 
   /// Takes the row that starts at element `first`. The class `excluded`, if any, counts as masked.
   void load(const Tensor& tensor, Index first, Index excluded = -1);
+  /// The largest input, and the sum of the exponentials below it.
+  using Normaliser = std::pair<double, double>;
+  [[nodiscard]] Normaliser normaliser() const { return {largest_, sum_}; }
+  /// Takes a valid row again, in one pass.
+  void reload(const Tensor& tensor, Index first, Normaliser known);
   void assign(const Eigen::ArrayXd& inputs);
 
   /// False if an input is NaN or +inf.
@@ -22,9 +27,7 @@ class Softmax {
   /// The size of the row's logsumexp.
   [[nodiscard]] double offset() const;
   [[nodiscard]] long double log_score(Index v) const;
-  [[nodiscard]] Eigen::Array<long double, Eigen::Dynamic, 1> log_scores() const {
-    return inputs_.cast<long double>() - largest_ - std::log(sum_);
-  }
+  [[nodiscard]] const Eigen::ArrayXd& inputs() const { return inputs_; }
   /// exp(log_score(v)), to full relative precision however small.
   [[nodiscard]] Scaled weight(Index v) const;
 

@@ -28,7 +28,8 @@ class TdtRows {
         for (Index i = 0; i < sequence_.sizes.durations; ++i) {
           const Index lands = t + moves[2 * i].frames;
           const bool ends_path = lands == frames && u == symbols;
-          if (lands > t && (lands < frames || ends_path)) moves[2 * i].weights(t, u) = blanks(t, u) * durations_.weight(i);
+          if (lands > t && (lands < frames || ends_path))
+            moves[2 * i].weights(t, u) = blanks(t, u) * durations_.weight(i);
           if (lands < frames) moves[2 * i + 1].weights(t, u) = labels(t, u) * durations_.weight(i);
         }
       }
@@ -55,7 +56,8 @@ class TdtRows {
         load(t, u);
         expected << node * tokens_.probabilities(), node * durations_.probabilities();
         writer.write(row_start(t, u), expected, used, node, sequence_.grad_loss);
-        for (const Softmax* part : {&tokens_, &durations_}) sequence_.observe_row(node, part->offset(), part->probabilities());
+        for (const Softmax* part : {&tokens_, &durations_})
+          sequence_.observe_row(node, part->offset(), part->probabilities());
       }
     }
   }

@@ -10,14 +10,18 @@
 namespace losscheck {
 namespace {
 
-std::string line(const std::string& label, const std::string& text) { return text.empty() ? "" : fmt::format("{:<10} {}\n", label + ":", text); }
+std::string line(const std::string& label, const std::string& text) {
+  return text.empty() ? "" : fmt::format("{:<10} {}\n", label + ":", text);
+}
 
 std::string error_lines(const std::string& name, const Document& errors) {
   if (errors.number("count_over_budget") == 0 || !errors.arrays.contains("worst_index")) return "";
-  return fmt::format("{}[{}] is {:.9g}, and should be {:.9g} (budget {:.2g})\n  {} of {} over budget; max abs error {:.5g}, max rel error {:.5g}\n", name,
-                     fmt::join(errors.arrays.at("worst_index").values(), ", "), errors.number("worst_got"),
-                     errors.number("worst_expected"), errors.number("worst_budget"), errors.text("count_over_budget"),
-                     errors.text("count_compared"), errors.number("max_abs_error"), errors.number("max_rel_error"));
+  return fmt::format(
+      "{}[{}] is {:.9g}, and should be {:.9g} (budget {:.2g})\n  {} of {} over budget; max abs error {:.5g}, max rel "
+      "error {:.5g}\n",
+      name, fmt::join(errors.arrays.at("worst_index").values(), ", "), errors.number("worst_got"),
+      errors.number("worst_expected"), errors.number("worst_budget"), errors.text("count_over_budget"),
+      errors.text("count_compared"), errors.number("max_abs_error"), errors.number("max_rel_error"));
 }
 
 std::string option_list(const Document& report) {
@@ -57,22 +61,29 @@ std::string python_array(const Tensor& tensor, const std::string& dtype) {
 std::string explain(const Document& report) {
   std::string text = report.text("message").empty() ? "" : report.text("message") + "\n";
   for (const auto& [name, errors] : report.group("errors").groups) text += error_lines(name, errors);
-  return text + line("evidence", report.text("evidence")) + line("where", report.text("location")) + line("truncated", report.text("truncated"));
+  return text + line("evidence", report.text("evidence")) + line("where", report.text("location")) +
+         line("truncated", report.text("truncated"));
 }
 
 std::string explain_fully(const Document& report) {
-  std::string text = fmt::format("{} fails {}: {}\n\n{}\n", report.text("candidate"), report.text("check"), report.text("pattern"), explain(report));
-  text += line("case", fmt::format("{}, {}, seed {}, on {}", report.text("case"), report.text("dtype"), report.text("seed"), report.text("device")));
+  std::string text = fmt::format("{} fails {}: {}\n\n{}\n", report.text("candidate"), report.text("check"),
+                                 report.text("pattern"), explain(report));
+  text += line("case", fmt::format("{}, {}, seed {}, on {}", report.text("case"), report.text("dtype"),
+                                   report.text("seed"), report.text("device")));
   text += line("problem", report.text("op") + option_list(report));
   for (const auto& [name, tensor] : report.arrays) {
     constexpr Index most_shown = 8;
     const bool is_short = tensor.shape().size() == 1 && tensor.size() <= most_shown;
-    text += fmt::format("  {:<16} {}\n", name, is_short ? fmt::format("= [{:.7g}]", fmt::join(tensor.values(), ", ")) : to_string(tensor.shape()));
+    text +=
+        fmt::format("  {:<16} {}\n", name,
+                    is_short ? fmt::format("= [{:.7g}]", fmt::join(tensor.values(), ", ")) : to_string(tensor.shape()));
   }
   const Document& calls = report.group("problems");
-  for (std::size_t i = 0; i < calls.groups.size(); ++i) text += line(fmt::format("call {}", i), calls.group(std::to_string(i)).text("label"));
+  for (std::size_t i = 0; i < calls.groups.size(); ++i)
+    text += line(fmt::format("call {}", i), calls.group(std::to_string(i)).text("label"));
   text += line("budget", report.text("budget")) + line("reproduce", report.text("reproduce")) + "environment:\n";
-  for (const auto& [name, value] : report.group("environment").attributes) text += fmt::format("  {:<16} {}\n", name, to_string(value));
+  for (const auto& [name, value] : report.group("environment").attributes)
+    text += fmt::format("  {:<16} {}\n", name, to_string(value));
   return text;
 }
 
@@ -83,7 +94,8 @@ std::string environment_differences(const Document& one, const Document& other) 
   }
   std::string text;
   const auto compare = [&](const std::string& name, const Document& left, const Document& right) {
-    if (left.text(name) != right.text(name)) text += fmt::format("{:<16} {}  |  {}\n", name, left.text(name, "(none)"), right.text(name, "(none)"));
+    if (left.text(name) != right.text(name))
+      text += fmt::format("{:<16} {}  |  {}\n", name, left.text(name, "(none)"), right.text(name, "(none)"));
   };
   for (const char* name : {"candidate", "device"}) compare(name, one, other);
   for (const std::string& name : names) compare(name, one.group("environment"), other.group("environment"));
@@ -101,7 +113,8 @@ std::string python_snippet(const Document& report) {
   for (const ArraySpec& array : op.inputs) {
     if (!report.arrays.contains(array.name)) continue;
     const Tensor& tensor = report.arrays.at(array.name);
-    const std::string code = python_array(tensor, tensor.dtype() == Dtype::bfloat16 ? "float32" : facts(tensor.dtype()).name);
+    const std::string code =
+        python_array(tensor, tensor.dtype() == Dtype::bfloat16 ? "float32" : facts(tensor.dtype()).name);
     if (code.empty()) return "";
     text += fmt::format("    {}={},\n", array.name, code);
   }

@@ -62,8 +62,8 @@ struct Diagnosis {
 struct Finding {
   std::string kind;
   std::string message;
-  Episode shown;  ///< The call that went wrong.
-  Index run = 0;  ///< Its place in `history`.
+  Episode shown;                 ///< The call that went wrong.
+  Index run = 0;                 ///< Its place in `history`.
   std::vector<Episode> history;  ///< Every call of the check. The first is the problem as it was given.
   Arrays reference;
   Errors errors;

@@ -29,7 +29,8 @@ nlohmann::json reduced_view(const std::string& name, const Document& view) {
   constexpr Index most_frames = 250;
   constexpr Index most_columns = 100;
   for (const char* array : {"reference", "candidate", "error_over_budget"}) {
-    if (!view.arrays.contains(array) || view.arrays.at(array).shape().size() != 2 || view.arrays.at(array).shape() != view.arrays.begin()->second.shape()) {
+    if (!view.arrays.contains(array) || view.arrays.at(array).shape().size() != 2 ||
+        view.arrays.at(array).shape() != view.arrays.begin()->second.shape()) {
       refuse("lattice/", name, "/", array, " is missing or has the wrong shape");
     }
   }
@@ -50,12 +51,14 @@ nlohmann::json reduced_view(const std::string& name, const Document& view) {
         }
       }
       if (worst < 0) continue;
-      cells.push_back({worst / columns, worst % columns, number(reference.get(worst)), number(view.arrays.at("candidate").get(worst)),
+      cells.push_back({worst / columns, worst % columns, number(reference.get(worst)),
+                       number(view.arrays.at("candidate").get(worst)),
                        std::isinf(excess[worst]) ? "Infinity" : fmt::format("{:.3g}", excess[worst])});
     }
   }
-  return {{"name", name},           {"axis", view.text("columns")}, {"frames", frames}, {"columns", columns},
-          {"frameStep", frame_step}, {"columnStep", column_step},    {"cells", cells}};
+  return {{"name", name},       {"axis", view.text("columns")}, {"frames", frames},
+          {"columns", columns}, {"frameStep", frame_step},      {"columnStep", column_step},
+          {"cells", cells}};
 }
 
 std::string table_row(const std::vector<std::string>& cells, const char* tag = "td") {
@@ -82,37 +85,50 @@ std::string worst_elements(const Document& report) {
       if (worst.size() > most_shown) worst.erase(std::prev(worst.end()));
     }
     for (const auto& [error, i] : worst) {
-      rows += table_row({name + to_string(unravel(i, reference.shape())), number(got[i]), number(expected[i]), fmt::format("{:.3g}", error)});
+      rows += table_row({name + to_string(unravel(i, reference.shape())), number(got[i]), number(expected[i]),
+                         fmt::format("{:.3g}", error)});
     }
   }
-  return rows.empty() ? "" : "<h2>Worst elements</h2>\n<table>" + table_row({"element", "candidate", "reference", "absolute error"}, "th") + rows + "</table>\n";
+  return rows.empty()
+             ? ""
+             : "<h2>Worst elements</h2>\n<table>" +
+                   table_row({"element", "candidate", "reference", "absolute error"}, "th") + rows + "</table>\n";
 }
 
 std::string page(const std::string& title, const std::string& body) {
-  return fmt::format("<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-                     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">"
-                     "<title>{}</title><style>{}</style></head>\n<body>\n{}</body></html>\n",
-                     html_escaped(title), style, body);
+  return fmt::format(
+      "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">"
+      "<title>{}</title><style>{}</style></head>\n<body>\n{}</body></html>\n",
+      html_escaped(title), style, body);
 }
 
 }  // namespace
 
 std::string to_html(const Document& report, const std::string& title) {
   const auto field = [&](const char* name) { return html_escaped(report.text(name)); };
-  std::string body = fmt::format("<h1><span class=\"verdict\">{}</span> {}</h1>\n<p>{} fails <b>{}</b> on {} ({}, {}, seed {}, {}).</p>\n<pre>{}</pre>\n",
-                                 report.text("kind") == "printed" ? "Notice" : "Diverged", field("pattern"), field("candidate"), field("check"), field("case"), field("op"),
-                                 field("dtype"), field("seed"), field("device"), html_escaped(explain(report)));
+  std::string body = fmt::format(
+      "<h1><span class=\"verdict\">{}</span> {}</h1>\n<p>{} fails <b>{}</b> on {} ({}, {}, seed {}, "
+      "{}).</p>\n<pre>{}</pre>\n",
+      report.text("kind") == "printed" ? "Notice" : "Diverged", field("pattern"), field("candidate"), field("check"),
+      field("case"), field("op"), field("dtype"), field("seed"), field("device"), html_escaped(explain(report)));
   const Document& lattice = report.group("lattice");
   if (!lattice.groups.empty()) {
-    nlohmann::json data{{"stage", lattice.text("view")}, {"frame", lattice.number("frame", -1)}, {"column", lattice.number("column", -1)}};
+    nlohmann::json data{{"stage", lattice.text("view")},
+                        {"frame", lattice.number("frame", -1)},
+                        {"column", lattice.number("column", -1)}};
     for (const auto& [name, view] : lattice.groups) data["views"].push_back(reduced_view(name, view));
     std::string text;
-    for (const char c : data.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace)) text += c == '<' ? "\\u003c" : std::string(1, c);
-    body += fmt::format("<h2>Sequence {}</h2>\n<nav id=\"stages\"></nav><div id=\"maps\"></div><p id=\"legend\"></p><p id=\"hover\">Point at a cell to see its values.</p>\n"
-                        "<script id=\"data\" type=\"application/json\">{}</script>\n<script>{}</script>\n",
-                        html_escaped(lattice.text("sequence")), text, script);
+    for (const char c : data.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace))
+      text += c == '<' ? "\\u003c" : std::string(1, c);
+    body += fmt::format(
+        "<h2>Sequence {}</h2>\n<nav id=\"stages\"></nav><div id=\"maps\"></div><p id=\"legend\"></p><p "
+        "id=\"hover\">Point at a cell to see its values.</p>\n"
+        "<script id=\"data\" type=\"application/json\">{}</script>\n<script>{}</script>\n",
+        html_escaped(lattice.text("sequence")), text, script);
   }
-  body += worst_elements(report) + fmt::format("<h2>Reproduce</h2>\n<pre>{}</pre>\n<h2>Environment</h2>\n<table>", field("reproduce"));
+  body += worst_elements(report) +
+          fmt::format("<h2>Reproduce</h2>\n<pre>{}</pre>\n<h2>Environment</h2>\n<table>", field("reproduce"));
   for (const auto& [name, value] : report.group("environment").attributes) body += table_row({name, to_string(value)});
   return page(title, body + "</table>\n");
 }
@@ -123,9 +139,13 @@ std::string html_index(const std::vector<IndexEntry>& entries) {
   for (const IndexEntry& entry : entries) {
     const Document report{entry.attributes, {}, {}};
     std::string link;
-    for (const unsigned char c : entry.page) link += std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_' ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
-    std::string row = table_row({report.text("pattern"), report.text("case"), report.text("dtype"), report.text("seed"), report.text("candidate"),
-                                 report.text("check"), fmt::format("{:.3g}", report.number("max_abs_error"))});
+    for (const unsigned char c : entry.page)
+      link += std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_'
+                  ? std::string(1, static_cast<char>(c))
+                  : fmt::format("%{:02X}", c);
+    std::string row = table_row({report.text("pattern"), report.text("case"), report.text("dtype"), report.text("seed"),
+                                 report.text("candidate"), report.text("check"),
+                                 fmt::format("{:.3g}", report.number("max_abs_error"))});
     body += row.insert(row.rfind("</tr>"), fmt::format("<td><a href=\"{}\">open</a></td>", link));
   }
   return page("losscheck reports", body + "</table>\n");

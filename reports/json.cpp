@@ -16,8 +16,10 @@ template <>
 struct Serializer<double> {
   template <typename Json>
   static void to_json(Json& json, double value) {
-    if (std::isfinite(value)) nlohmann::adl_serializer<double>::to_json(json, value);
-    else json = std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+    if (std::isfinite(value))
+      nlohmann::adl_serializer<double>::to_json(json, value);
+    else
+      json = std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
   }
   template <typename Json>
   static void from_json(const Json& json, double& value) {
@@ -109,7 +111,8 @@ struct Reader {
 std::string to_json(const RunRecord& run) {
   Writer writer;
   writer.json["exit_status"] = run.exit_status();
-  for (std::size_t i = 0; i < verdict_names.size(); ++i) writer.json["counts"][verdict_names[i]] = run.count(static_cast<Verdict>(i));
+  for (std::size_t i = 0; i < verdict_names.size(); ++i)
+    writer.json["counts"][verdict_names[i]] = run.count(static_cast<Verdict>(i));
   fields(const_cast<RunRecord&>(run), writer);
   return writer.json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

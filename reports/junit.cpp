@@ -9,7 +9,9 @@
 namespace losscheck {
 namespace {
 
-void set(pugi::xml_node node, const char* name, const std::string& value) { node.append_attribute(name) = printable(value).c_str(); }
+void set(pugi::xml_node node, const char* name, const std::string& value) {
+  node.append_attribute(name) = printable(value).c_str();
+}
 
 pugi::xml_node add_case(pugi::xml_node suite, const std::string& group, const std::string& name, double seconds) {
   const pugi::xml_node test = suite.append_child("testcase");
@@ -20,13 +22,15 @@ pugi::xml_node add_case(pugi::xml_node suite, const std::string& group, const st
 }
 
 void add_trial(pugi::xml_node suite, const TrialRecord& trial) {
-  pugi::xml_node test = add_case(suite, trial.origin.candidate + " on " + trial.origin.device, trial_name(trial.origin), trial.seconds);
+  pugi::xml_node test =
+      add_case(suite, trial.origin.candidate + " on " + trial.origin.device, trial_name(trial.origin), trial.seconds);
   if (trial.verdict == Verdict::pass) return;
   const bool failed = trial.verdict == Verdict::diverged;
   std::string message = to_string(trial.verdict) + (trial.note.empty() ? "" : ": " + trial.note);
   std::string details;
   for (const Divergence& divergence : trial.divergences) {
-    message += fmt::format("; {}: {}", divergence.check, divergence.known_reason.empty() ? divergence.pattern : divergence.known_reason);
+    message += fmt::format("; {}: {}", divergence.check,
+                           divergence.known_reason.empty() ? divergence.pattern : divergence.known_reason);
     details += describe(divergence);
   }
   const pugi::xml_node result = test.append_child(failed ? "failure" : "skipped");
@@ -41,8 +45,10 @@ std::string to_junit(const RunRecord& run) {
   pugi::xml_node suite = document.append_child("testsuites").append_child("testsuite");
   set(suite, "name", "losscheck");
   for (const TrialRecord& trial : run.trials) add_trial(suite, trial);
-  for (const std::string& error : run.errors) set(add_case(suite, "losscheck", error, 0).append_child("failure"), "message", error);
-  if (run.exit_status() == 125) set(add_case(suite, "losscheck", "run", 0).append_child("error"), "message", closing_line(run));
+  for (const std::string& error : run.errors)
+    set(add_case(suite, "losscheck", error, 0).append_child("failure"), "message", error);
+  if (run.exit_status() == 125)
+    set(add_case(suite, "losscheck", "run", 0).append_child("error"), "message", closing_line(run));
 
   const auto count = [&](const char* path) { return std::to_string(suite.select_nodes(path).size()); };
   set(suite, "tests", count("testcase"));

@@ -35,9 +35,11 @@ RunRecord merge_shards(const std::vector<std::filesystem::path>& folders) {
       if (!run.complete) refuse(path, ": shard ", run.shard, " of ", run.shards, " did not finish");
       if (!shards.empty()) {
         const auto& [first_path, first] = shards.begin()->second;
-        if (run.build != first.build) refuse(path, " is from build ", run.build, ", but ", first_path, " is from ", first.build);
+        if (run.build != first.build)
+          refuse(path, " is from build ", run.build, ", but ", first_path, " is from ", first.build);
         if (run.configuration != first.configuration || run.shards != first.shards) {
-          refuse(path, " and ", first_path, " are from runs with a different configuration (cases, seeds, candidates, checks or shards)");
+          refuse(path, " and ", first_path,
+                 " are from runs with a different configuration (cases, seeds, candidates, checks or shards)");
         }
       }
       const int shard = run.shard;

@@ -26,7 +26,7 @@ Index stored_bytes(const Episode& episode) {
 
 Document errors_document(const OutputErrors& errors, const Shape& shape) {
   Document group;
-  group.attributes = {{"max_abs_error", errors.max_abs},       {"max_rel_error", errors.max_rel},
+  group.attributes = {{"max_abs_error", errors.max_abs},         {"max_rel_error", errors.max_rel},
                       {"error_over_budget", errors.over_budget}, {"count_over_budget", errors.count_over},
                       {"count_compared", errors.compared},       {"worst_got", errors.got},
                       {"worst_expected", errors.expected},       {"worst_budget", errors.allowed}};
@@ -34,17 +34,23 @@ Document errors_document(const OutputErrors& errors, const Shape& shape) {
     const Shape place = element_count(shape) == 0 ? Shape() : unravel(flat, shape);
     return Tensor::of(Dtype::int64, {std::ssize(place)}, {place.begin(), place.end()});
   };
-  group.arrays = {{"max_abs_index", index(errors.max_abs_at)}, {"max_rel_index", index(errors.max_rel_at)}, {"worst_index", index(errors.worst_at)}};
+  group.arrays = {{"max_abs_index", index(errors.max_abs_at)},
+                  {"max_rel_index", index(errors.max_rel_at)},
+                  {"worst_index", index(errors.worst_at)}};
   return group;
 }
 
 Document lattice_document(const Diagnosis& diagnosis) {
   Document lattice;
-  lattice.attributes = {{"sequence", diagnosis.sequence}, {"view", diagnosis.view}, {"frame", diagnosis.frame}, {"column", diagnosis.column}};
+  lattice.attributes = {{"sequence", diagnosis.sequence},
+                        {"view", diagnosis.view},
+                        {"frame", diagnosis.frame},
+                        {"column", diagnosis.column}};
   for (const auto& [name, view] : diagnosis.views) {
-    lattice.groups[name] = {{{"columns", view.columns}},
-                            {{"reference", view.reference}, {"candidate", view.candidate}, {"error_over_budget", view.over_budget}},
-                            {}};
+    lattice.groups[name] = {
+        {{"columns", view.columns}},
+        {{"reference", view.reference}, {"candidate", view.candidate}, {"error_over_budget", view.over_budget}},
+        {}};
   }
   return lattice;
 }
@@ -55,7 +61,8 @@ Document arrays_that_fit(const Finding& finding, Index most_bytes) {
   const Index batch = shown.problem.sizes().batch;
   const Index own_bytes = stored_bytes(shown) + Document{{}, finding.reference, {}}.byte_count();
   Index history_bytes = 0;
-  for (const Episode& episode : finding.history) history_bytes += finding.history.size() > 1 ? stored_bytes(episode) : 0;
+  for (const Episode& episode : finding.history)
+    history_bytes += finding.history.size() > 1 ? stored_bytes(episode) : 0;
 
   Document report;
   if (own_bytes + history_bytes <= most_bytes) {
@@ -71,7 +78,8 @@ Document arrays_that_fit(const Finding& finding, Index most_bytes) {
     const Op op = shown.problem.op;
     report = episode_document(select_sequences(shown.problem, worst), select_sequences(op, shown.outputs, worst));
     report.groups["reference"].arrays = select_sequences(op, finding.reference, worst);
-    report.attributes["truncated"] = fmt::format("only sequence {} of {} is kept; indices refer to the whole batch", worst[0], batch);
+    report.attributes["truncated"] =
+        fmt::format("only sequence {} of {} is kept; indices refer to the whole batch", worst[0], batch);
   } else {
     report.attributes = to_document(shown.problem).attributes;
     report.attributes["truncated"] = "no arrays are kept";
@@ -112,10 +120,12 @@ Document to_report(const Finding& finding, const ReportHeading& heading, Index m
                             {"max_rel_error", largest(finding.errors, &OutputErrors::max_rel)},
                             {"reproduce", heading.reproduce}});
   if (!origin.input_hash.empty()) report.attributes["input_hash"] = origin.input_hash;
-  for (const char* name : {"case", "candidate", "message", "pattern", "evidence"}) report.attributes[name] = printable(report.text(name));
+  for (const char* name : {"case", "candidate", "message", "pattern", "evidence"})
+    report.attributes[name] = printable(report.text(name));
 
   Document& errors = report.groups["errors"];
-  for (const auto& [name, output] : finding.errors) errors.groups[name] = errors_document(output, finding.reference.at(name).shape());
+  for (const auto& [name, output] : finding.errors)
+    errors.groups[name] = errors_document(output, finding.reference.at(name).shape());
   report.groups["environment"].attributes = {heading.environment.begin(), heading.environment.end()};
   report.groups.try_emplace("reference");
   return report;
@@ -124,11 +134,13 @@ Document to_report(const Finding& finding, const ReportHeading& heading, Index m
 std::filesystem::path write_report(const Document& report, const std::filesystem::path& folder) {
   const auto part = [&](const char* attribute, std::size_t longest) {
     std::string text = report.text(attribute);
-    std::ranges::replace_if(text, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    std::ranges::replace_if(
+        text, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
     return text.substr(text.size() - std::min(text.size(), longest));
   };
   require_writable(folder);
-  const std::string name = fmt::format("{}-{}-{}-seed{}-{}.h5", part("case", 80), part("candidate", 40), part("dtype", 8), part("seed", 20), part("check", 20));
+  const std::string name = fmt::format("{}-{}-{}-seed{}-{}.h5", part("case", 80), part("candidate", 40),
+                                       part("dtype", 8), part("seed", 20), part("check", 20));
   return create_file(folder / name, to_hdf5(report));
 }
 

@@ -18,7 +18,9 @@ struct ReportHeading {
 /// Writes a new file in `folder`, named after the finding, and returns its path.
 std::filesystem::path write_report(const Document& report, const std::filesystem::path& folder);
 
-[[nodiscard]] inline bool is_report(const Document& document) { return document.attributes.contains("check") && document.attributes.contains("candidate"); }
+[[nodiscard]] inline bool is_report(const Document& document) {
+  return document.attributes.contains("check") && document.attributes.contains("candidate");
+}
 /// Refuses a file that is no report, or is from a later format version.
 [[nodiscard]] Document read_report(const std::filesystem::path& path);
 /// The part of a report that holds the problem as it was first given to the check.

@@ -26,12 +26,15 @@ std::string reproducibility(const RunRecord& run, const std::string& candidate) 
   if (!checks.contains("repeatability")) return "";
   if (varies) return "neither run to run nor batch-invariant";
   if (!checks.contains("batch")) return "run to run";
-  return batch_changed_bits ? "run to run (the bits change with the batch or its padding)" : "run to run, and batch-invariant";
+  return batch_changed_bits ? "run to run (the bits change with the batch or its padding)"
+                            : "run to run, and batch-invariant";
 }
 
 }  // namespace
 
-std::string trial_name(const Origin& origin) { return fmt::format("{}, {}, seed {}", origin.case_name, origin.dtype, origin.seed); }
+std::string trial_name(const Origin& origin) {
+  return fmt::format("{}, {}, seed {}", origin.case_name, origin.dtype, origin.seed);
+}
 
 std::string describe(const Divergence& divergence) {
   return fmt::format("{}report:    {}\nreproduce: {}\n", divergence.details, divergence.report, divergence.reproduce);
@@ -39,14 +42,16 @@ std::string describe(const Divergence& divergence) {
 
 std::string DivergenceGroup::heading() const {
   const auto& [trial, divergence] = members.front();
-  const std::string verdict = divergence->known_reason.empty() ? "DIVERGED" : "KNOWN (" + divergence->known_reason + ")";
+  const std::string verdict =
+      divergence->known_reason.empty() ? "DIVERGED" : "KNOWN (" + divergence->known_reason + ")";
   return fmt::format("{}: {} fails {} on {}: {}", verdict, trial->origin.candidate, divergence->check,
                      counted(std::ssize(members), "problem"), divergence->pattern);
 }
 
 std::string DivergenceGroup::paragraph() const {
   const auto& [trial, divergence] = members.front();
-  std::string text = fmt::format("{}: {}\n{}", members.size() > 1 ? "smallest" : "case", trial_name(trial->origin), describe(*divergence));
+  std::string text = fmt::format("{}: {}\n{}", members.size() > 1 ? "smallest" : "case", trial_name(trial->origin),
+                                 describe(*divergence));
   std::vector<std::string> others;
   std::set<std::string> seen{trial->origin.case_name};
   for (const auto& member : members) {
@@ -63,13 +68,15 @@ std::vector<DivergenceGroup> group_divergences(const RunRecord& run) {
   std::map<std::array<std::string, 4>, DivergenceGroup> by_pattern;
   for (const TrialRecord& trial : run.trials) {
     for (const Divergence& divergence : trial.divergences) {
-      by_pattern[{trial.origin.candidate, divergence.check, divergence.pattern, divergence.known_reason}].members.emplace_back(&trial, &divergence);
+      by_pattern[{trial.origin.candidate, divergence.check, divergence.pattern, divergence.known_reason}]
+          .members.emplace_back(&trial, &divergence);
     }
   }
   std::vector<DivergenceGroup> groups;
   for (auto& entry : by_pattern) {
     // An example with something in it explains more than an empty batch does.
-    std::ranges::stable_sort(entry.second.members, {}, [](const auto& member) { return std::pair(!member.first->loss, member.first->cost); });
+    std::ranges::stable_sort(entry.second.members, {},
+                             [](const auto& member) { return std::pair(!member.first->loss, member.first->cost); });
     groups.push_back(std::move(entry.second));
   }
   std::ranges::stable_sort(groups, std::greater<>(), [](const DivergenceGroup& group) { return group.members.size(); });
@@ -105,9 +112,12 @@ std::vector<std::string> remarks(const RunRecord& run) {
 std::string closing_line(const RunRecord& run) {
   const int status = run.exit_status();
   std::string line = fmt::format("{}: {} passed, {} diverged, {} inconclusive, {} unsupported",
-                                 status == 0 ? "PASS" : status == 1 ? "FAIL" : run.complete ? "NOTHING JUDGED" : "UNFINISHED",
-                                 run.count(Verdict::pass), run.count(Verdict::diverged), run.count(Verdict::inconclusive),
-                                 run.count(Verdict::unsupported));
+                                 status == 0    ? "PASS"
+                                 : status == 1  ? "FAIL"
+                                 : run.complete ? "NOTHING JUDGED"
+                                                : "UNFINISHED",
+                                 run.count(Verdict::pass), run.count(Verdict::diverged),
+                                 run.count(Verdict::inconclusive), run.count(Verdict::unsupported));
   if (run.count(Verdict::known) > 0) line += ", " + counted(run.count(Verdict::known), "known failure");
   if (run.count(Verdict::not_run) > 0) line += fmt::format(", {} not run", run.count(Verdict::not_run));
   return run.emulated ? line + " (on the CPU emulator, not on a GPU)" : line;
@@ -116,13 +126,18 @@ std::string closing_line(const RunRecord& run) {
 std::string to_markdown(const RunRecord& run) {
   constexpr std::size_t most_groups = 40;
   const auto gpu = run.environment.find("gpu");
-  std::string text = fmt::format("## losscheck{}\n\n**{}**\n\n", gpu == run.environment.end() ? "" : " on " + html_escaped(gpu->second), closing_line(run));
+  std::string text =
+      fmt::format("## losscheck{}\n\n**{}**\n\n",
+                  gpu == run.environment.end() ? "" : " on " + html_escaped(gpu->second), closing_line(run));
   for (const std::string& remark : remarks(run)) text += "- " + html_escaped(remark) + "\n";
   const std::vector<DivergenceGroup> groups = group_divergences(run);
   for (std::size_t i = 0; i < std::min(groups.size(), most_groups); ++i) {
-    text += fmt::format("\n<details><summary>{}</summary><pre>\n{}</pre></details>\n", html_escaped(groups[i].heading()), html_escaped(groups[i].paragraph()));
+    text += fmt::format("\n<details><summary>{}</summary><pre>\n{}</pre></details>\n",
+                        html_escaped(groups[i].heading()), html_escaped(groups[i].paragraph()));
   }
-  return groups.size() > most_groups ? text + fmt::format("\nThe JSON results hold {} more patterns.\n", groups.size() - most_groups) : text;
+  return groups.size() > most_groups
+             ? text + fmt::format("\nThe JSON results hold {} more patterns.\n", groups.size() - most_groups)
+             : text;
 }
 
 }  // namespace losscheck

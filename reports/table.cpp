@@ -21,8 +21,11 @@ Table::Table(std::size_t case_width, std::size_t candidate_width, bool only_fail
 void Table::add(const TrialRecord& trial) {
   const Origin& origin = trial.origin;
   if (trial.verdict == Verdict::unsupported || (only_failures_ && trial.verdict != Verdict::diverged)) return;
-  if (!pending_.empty() && (pending_[0].worst.origin.case_name != origin.case_name || pending_[0].worst.origin.dtype != origin.dtype)) flush();
-  auto row = std::ranges::find(pending_, origin.candidate, [](const Row& other) { return other.worst.origin.candidate; });
+  if (!pending_.empty() &&
+      (pending_[0].worst.origin.case_name != origin.case_name || pending_[0].worst.origin.dtype != origin.dtype))
+    flush();
+  auto row =
+      std::ranges::find(pending_, origin.candidate, [](const Row& other) { return other.worst.origin.candidate; });
   if (row == pending_.end()) row = pending_.insert(row, {trial, 0});
   TrialRecord& worst = row->worst;
   ++row->seeds;
@@ -35,7 +38,8 @@ void Table::add(const TrialRecord& trial) {
 void Table::flush() {
   clear_progress();
   const auto print = [&](const std::string& name, const std::string& candidate, const auto&... cells) {
-    fmt::print("{:<{}}  {:<{}}", printable(name), case_width_, candidate_width_ == 0 ? "" : printable(candidate), candidate_width_);
+    fmt::print("{:<{}}  {:<{}}", printable(name), case_width_, candidate_width_ == 0 ? "" : printable(candidate),
+               candidate_width_);
     fmt::print("{:<8}  {:>5}  {:>11}  {:>9}  {:>9}  {:>9}  {}\n", cells...);
   };
   if (!pending_.empty() && !std::exchange(has_heading_, true)) {
@@ -43,11 +47,16 @@ void Table::flush() {
   }
   for (const auto& [trial, seeds] : pending_) {
     const double loss = trial.loss.value_or(0);
-    const auto error = [measured = trial.verdict != Verdict::not_run](double value) { return measured ? fmt::format("{:.2e}", value) : "-"; };
+    const auto error = [measured = trial.verdict != Verdict::not_run](double value) {
+      return measured ? fmt::format("{:.2e}", value) : "-";
+    };
     print(trial.origin.case_name, trial.origin.candidate, trial.origin.dtype, seeds,
-          !trial.loss ? "-" : std::abs(loss) < 1e6 ? fmt::format("{:.4f}", loss) : fmt::format("{:.4e}", loss),
+          !trial.loss            ? "-"
+          : std::abs(loss) < 1e6 ? fmt::format("{:.4f}", loss)
+                                 : fmt::format("{:.4e}", loss),
           error(trial.max_abs_error), error(trial.max_rel_error),
-          trial.over_budget < 1000 ? fmt::format("{:.2f}", trial.over_budget) : error(trial.over_budget), to_string(trial.verdict));
+          trial.over_budget < 1000 ? fmt::format("{:.2f}", trial.over_budget) : error(trial.over_budget),
+          to_string(trial.verdict));
   }
   pending_.clear();
   std::fflush(stdout);
@@ -57,7 +66,8 @@ void Table::show_progress(double share, const std::string& current) {
   constexpr int width = 30;
   if (!on_terminal_) return;
   const int done = static_cast<int>(std::clamp(share, 0.0, 1.0) * width);
-  fmt::print(stderr, "\r\x1b[K[{:<{}}] {:3.0f}% {:.40}", std::string(done, '#'), width, 100 * share, printable(current));
+  fmt::print(stderr, "\r\x1b[K[{:<{}}] {:3.0f}% {:.40}", std::string(done, '#'), width, 100 * share,
+             printable(current));
 }
 
 void Table::clear_progress() {

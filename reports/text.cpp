@@ -7,13 +7,17 @@ namespace losscheck {
 
 std::string printable(const std::string& text) {
   // The JSON writer is the UTF-8 validator at hand.
-  std::string valid = nlohmann::json::parse(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-  std::ranges::replace_if(valid, [](unsigned char c) { return (c < ' ' && c != '\n' && c != '\t') || c == 0x7f; }, '?');
+  std::string valid =
+      nlohmann::json::parse(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  std::ranges::replace_if(
+      valid, [](unsigned char c) { return (c < ' ' && c != '\n' && c != '\t') || c == 0x7f; }, '?');
   return valid;
 }
 
 std::string shell_command(const std::vector<std::string>& words) {
-  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("_-+=/.,:@").find(static_cast<char>(c)) != std::string_view::npos; };
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-+=/.,:@").find(static_cast<char>(c)) != std::string_view::npos;
+  };
   std::string command;
   for (const std::string& word : words) {
     if (!command.empty()) command += ' ';
@@ -46,6 +50,8 @@ std::string indented(const std::string& lines, int spaces) {
   return result;
 }
 
-std::string counted(long long count, const std::string& noun) { return std::to_string(count) + " " + noun + (count == 1 ? "" : "s"); }
+std::string counted(long long count, const std::string& noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
 
 }  // namespace losscheck

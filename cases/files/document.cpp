@@ -52,7 +52,8 @@ void SizeGuard::admit(const std::string& name, const Shape& shape, Index element
            " GiB (half of this machine's memory, and ", most_gib, " GiB at most)");
   }
   if (admitted_ > file_bytes_ * most_compression || (!compressed && bytes > file_bytes_)) {
-    refuse(name, " has shape ", to_string(shape), ", more than a file of ", file_bytes_, " bytes can hold; it is truncated or damaged");
+    refuse(name, " has shape ", to_string(shape), ", more than a file of ", file_bytes_,
+           " bytes can hold; it is truncated or damaged");
   }
 }
 
@@ -64,7 +65,10 @@ bool Encoding::is_supported() const {
 Tensor decode(const Shape& shape, Encoding encoding, const std::function<void(std::byte*, Index)>& read) {
   static_assert(std::endian::native == std::endian::little);
   const Index width = encoding.bytes;
-  const Dtype real = encoding.kind == 'B' ? Dtype::bfloat16 : width == 2 ? Dtype::float16 : width == 4 ? Dtype::float32 : Dtype::float64;
+  const Dtype real = encoding.kind == 'B' ? Dtype::bfloat16
+                     : width == 2         ? Dtype::float16
+                     : width == 4         ? Dtype::float32
+                                          : Dtype::float64;
   Tensor tensor(encoding.kind == 'i' || encoding.kind == 'u' ? Dtype::int64 : real, shape);
   std::byte* data = tensor.data();
   const Index count = tensor.size();
@@ -75,7 +79,8 @@ Tensor decode(const Shape& shape, Encoding encoding, const std::function<void(st
     std::uint64_t bits = 0;
     std::memcpy(&bits, data + i * width, width);
     const auto spare = static_cast<unsigned>(64 - 8 * width);
-    const auto value = encoding.kind == 'i' ? static_cast<Index>(bits << spare) >> spare : static_cast<Index>(std::min<std::uint64_t>(bits, INT64_MAX));
+    const auto value = encoding.kind == 'i' ? static_cast<Index>(bits << spare) >> spare
+                                            : static_cast<Index>(std::min<std::uint64_t>(bits, INT64_MAX));
     std::memcpy(data + i * 8, &value, 8);
   }
   return tensor;
@@ -84,7 +89,8 @@ Tensor decode(const Shape& shape, Encoding encoding, const std::function<void(st
 void refuse_torch_file() {
   refuse("this is a pickle, as from torch.save, and reading one can run code. If you trust it, convert it in Python:\n",
          "  import numpy, torch; saved = torch.load(\"batch.pt\", map_location=\"cpu\", weights_only=True)\n",
-         "  numpy.savez(\"batch.npz\", **{k: v.numpy(force=True) if torch.is_tensor(v) else v for k, v in saved.items()})");
+         "  numpy.savez(\"batch.npz\", **{k: v.numpy(force=True) if torch.is_tensor(v) else v for k, v in "
+         "saved.items()})");
 }
 
 Document read_document(const std::filesystem::path& path) {
@@ -101,7 +107,8 @@ Document read_document(const std::filesystem::path& path) {
     if (magic.starts_with("PK\3\4") || magic.starts_with("PK\5\6")) return read_npz(path, guard);
     if (magic.ends_with('{') && magic.size() == 9) return read_safetensors(path, guard);
     if (magic.starts_with("\x80\x02") || magic.starts_with("\x80\x04")) refuse_torch_file();
-    if (magic.starts_with("\x93NUMPY")) refuse("this is one array; save all of a problem's arrays by name, with numpy.savez");
+    if (magic.starts_with("\x93NUMPY"))
+      refuse("this is one array; save all of a problem's arrays by name, with numpy.savez");
     if (!is_hdf5(path)) refuse("it has ", bytes, " bytes, and is not an HDF5, .npz or .safetensors file");
     return read_hdf5(path, guard);
   });

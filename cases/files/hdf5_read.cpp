@@ -65,10 +65,12 @@ Dtype dtype_of(hid_t type) {
 bool check_storage(hid_t dataset, const Shape& shape, Index element_bytes, SizeGuard guard) {
   const Hdf5Handle creation(H5Dget_create_plist(dataset));
   const H5D_layout_t layout = H5Pget_layout(creation);
-  if (layout == H5D_VIRTUAL || H5Pget_external_count(creation) > 0) refuse("its data lies in another file, which is not followed");
+  if (layout == H5D_VIRTUAL || H5Pget_external_count(creation) > 0)
+    refuse("its data lies in another file, which is not followed");
   for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
     const H5Z_filter_t filter = H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
-    if (H5Zfilter_avail(filter) <= 0) refuse("it is compressed with filter ", filter, ", which is not built in; save it with gzip");
+    if (H5Zfilter_avail(filter) <= 0)
+      refuse("it is compressed with filter ", filter, ", which is not built in; save it with gzip");
   }
   if (layout != H5D_CHUNKED) return false;
   std::array<hsize_t, H5S_MAX_RANK> chunk{};
@@ -96,7 +98,9 @@ void read_dataset(hid_t dataset, const std::string& name, SizeGuard& guard, Docu
   }
   const Dtype dtype = dtype_of(type);
   Tensor tensor(is_integer(dtype) ? dtype : working_dtype(dtype), shape);
-  const hid_t as = is_integer(dtype) ? H5T_NATIVE_INT64 : dtype == Dtype::float64 ? H5T_NATIVE_DOUBLE : H5T_NATIVE_FLOAT;
+  const hid_t as = is_integer(dtype)         ? H5T_NATIVE_INT64
+                   : dtype == Dtype::float64 ? H5T_NATIVE_DOUBLE
+                                             : H5T_NATIVE_FLOAT;
   if (tensor.size() > 0) hdf5_check(read(as, tensor.data()));
   document.arrays[name] = tensor.as(dtype);
 }
@@ -122,7 +126,8 @@ Document read_group(hid_t group, int depth, int& objects, SizeGuard& guard) {
     const std::string& name = link.first;
     if (++objects > most_objects) refuse("it holds more than ", most_objects, " datasets and groups");
     within(name, [&] {
-      if (link.second != H5L_TYPE_HARD && link.second != H5L_TYPE_SOFT) refuse("it is an external link, which is not followed");
+      if (link.second != H5L_TYPE_HARD && link.second != H5L_TYPE_SOFT)
+        refuse("it is an external link, which is not followed");
       const Hdf5Handle object(H5Oopen(group, name.c_str(), access));
       if (H5Iget_type(object) == H5I_GROUP) document.groups[name] = read_group(object, depth + 1, objects, guard);
       if (H5Iget_type(object) == H5I_DATASET) read_dataset(object, name, guard, document);

@@ -9,7 +9,8 @@ namespace {
 void write_attribute(hid_t object, const std::string& name, const Scalar& value) {
   const auto write = [&](hid_t type, const void* from) {
     const Hdf5Handle space(H5Screate(H5S_SCALAR));
-    hdf5_check(H5Awrite(Hdf5Handle(H5Acreate2(object, name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT)), type, from));
+    hdf5_check(
+        H5Awrite(Hdf5Handle(H5Acreate2(object, name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT)), type, from));
   };
   if (const auto* whole = std::get_if<Index>(&value)) return write(H5T_NATIVE_INT64, whole);
   if (const auto* real = std::get_if<double>(&value)) return write(H5T_NATIVE_DOUBLE, real);
@@ -24,8 +25,10 @@ void write_array(hid_t group, const std::string& name, const Tensor& given) {
   constexpr Index smallest_compressed = 512;
   constexpr hsize_t chunk_elements = 1 << 17;
   const Tensor tensor = is_integer(given.dtype()) ? given : given.as(working_dtype(given.dtype()));
-  const std::map<Dtype, hid_t> types{{Dtype::float32, H5T_NATIVE_FLOAT}, {Dtype::float64, H5T_NATIVE_DOUBLE},
-                                     {Dtype::int32, H5T_NATIVE_INT32},   {Dtype::int64, H5T_NATIVE_INT64}};
+  const std::map<Dtype, hid_t> types{{Dtype::float32, H5T_NATIVE_FLOAT},
+                                     {Dtype::float64, H5T_NATIVE_DOUBLE},
+                                     {Dtype::int32, H5T_NATIVE_INT32},
+                                     {Dtype::int64, H5T_NATIVE_INT64}};
   const hid_t type = types.at(tensor.dtype());
   const std::vector<hsize_t> shape(tensor.shape().begin(), tensor.shape().end());
   const auto rank = static_cast<int>(shape.size());

@@ -64,8 +64,10 @@ Shape parse_shape(std::string_view text) {
   Shape shape;
   while (!text.starts_with(')')) {
     if (text.empty() || shape.size() > most_axes) refuse("the header's shape is damaged");
-    if (text[0] == '(' || text[0] == ',' || text[0] == ' ') text.remove_prefix(1);
-    else shape.push_back(take_number(text));
+    if (text[0] == '(' || text[0] == ',' || text[0] == ' ')
+      text.remove_prefix(1);
+    else
+      shape.push_back(take_number(text));
   }
   return shape;
 }
@@ -91,14 +93,16 @@ void read_member(Member& member, const std::string& name, bool compressed, SizeG
 
   if (encoding.kind == 'U' || encoding.kind == 'S') {
     constexpr Index longest_setting = 4096;
-    if (std::ranges::count(shape, 1) != std::ssize(shape) || encoding.bytes < 0 || encoding.bytes > longest_setting) return;
+    if (std::ranges::count(shape, 1) != std::ssize(shape) || encoding.bytes < 0 || encoding.bytes > longest_setting)
+      return;
     std::string text = member.text(encoding.bytes * (encoding.kind == 'U' ? 4 : 1));
     std::erase(text, '\0');  // Settings are ASCII, whose UTF-32 is the same bytes among zeros.
     document.attributes[name] = text;
     return;
   }
   if (encoding.kind == 'V' && encoding.bytes == 2) encoding.kind = 'B';  // As NumPy saves ml_dtypes' bfloat16.
-  if (!encoding.is_supported()) refuse("its dtype is '", encoding.kind, encoding.bytes, "'; expected integers, or floats of 16 to 64 bits");
+  if (!encoding.is_supported())
+    refuse("its dtype is '", encoding.kind, encoding.bytes, "'; expected integers, or floats of 16 to 64 bits");
   guard.admit("it", shape, encoding.bytes, compressed);
 
   const bool fortran_order = field(header, "fortran_order").starts_with("True");

@@ -52,8 +52,10 @@ class DumpReader {
   DumpReader(const Document& document, const Attributes& settings) : document_(document) {
     require_known_version(document);
     for (const std::string& name : setting_names()) {
-      if (const auto stored = stored_name(document.attributes, name)) settings_.attributes[name] = document.attributes.at(*stored);
-      else if (const auto array = stored_name(document.arrays, name)) settings_.attributes[name] = only_value(*array);
+      if (const auto stored = stored_name(document.attributes, name))
+        settings_.attributes[name] = document.attributes.at(*stored);
+      else if (const auto array = stored_name(document.arrays, name))
+        settings_.attributes[name] = only_value(*array);
     }
     declares_op_ = settings_.attributes.contains("op");
     for (const auto& [name, value] : settings) settings_.attributes[name] = value;
@@ -74,7 +76,8 @@ class DumpReader {
     if (op.is_loss()) read_reduction();
     if (with_outputs) check_outputs();
     const std::string logits_name = stored_name(document_.arrays, "logits").value_or("");
-    if (logits_name.ends_with("probs") && !settings_.attributes.contains("normalize")) decide_normalisation(logits_name);
+    if (logits_name.ends_with("probs") && !settings_.attributes.contains("normalize"))
+      decide_normalisation(logits_name);
     return dump_;
   }
 
@@ -88,7 +91,8 @@ class DumpReader {
   }
 
   void read_options() {
-    if (!settings_.attributes.contains("op")) refuse("op is missing; add --set op=NAME, with ctc, rnnt, rnnt_simple, rnnt_pruned or tdt");
+    if (!settings_.attributes.contains("op"))
+      refuse("op is missing; add --set op=NAME, with ctc, rnnt, rnnt_simple, rnnt_pruned or tdt");
     problem().op = parse_op(settings_.text("op"));
     if (spec(problem().op).is_loss() && !settings_.attributes.contains("blank")) {
       refuse("blank is missing, and libraries disagree on it; add --set blank=0, or blank=-1 for the last class");
@@ -109,7 +113,8 @@ class DumpReader {
     }
     if (array.role == Role::weights && is_integer(tensor.dtype())) tensor = tensor.as(Dtype::float64);
     const bool is_column = tensor.shape().size() == 2 && tensor.shape()[1] == 1;
-    if (array.axes == "B" && (is_column || (tensor.shape().empty() && array.role == Role::integer))) tensor = tensor.reshaped({tensor.size()});
+    if (array.axes == "B" && (is_column || (tensor.shape().empty() && array.role == Role::integer)))
+      tensor = tensor.reshaped({tensor.size()});
     into[array.name] = tensor;
   }
 
@@ -131,7 +136,8 @@ class DumpReader {
     }
     if (inputs.at("targets").shape().size() == 1 && is_integer(inputs.at("targets").dtype())) split_targets(batch);
     if (inputs.contains("grad_loss") && inputs.at("grad_loss").shape().empty()) {
-      inputs["grad_loss"] = Tensor::of(Dtype::float64, {batch}, std::vector<double>(batch, inputs.at("grad_loss").get(0)));
+      inputs["grad_loss"] =
+          Tensor::of(Dtype::float64, {batch}, std::vector<double>(batch, inputs.at("grad_loss").get(0)));
     }
   }
 
@@ -152,7 +158,9 @@ class DumpReader {
     Tensor& logits = problem().inputs.at("logits");
     if (dump_.outputs.contains("grad")) {
       Tensor& grad = dump_.outputs.at("grad");
-      if (grad.shape() != logits.shape()) refuse("grad has shape ", to_string(grad.shape()), "; expected that of the logits, ", to_string(logits.shape()));
+      if (grad.shape() != logits.shape())
+        refuse("grad has shape ", to_string(grad.shape()), "; expected that of the logits, ",
+               to_string(logits.shape()));
       grad = change(grad);
     }
     logits = change(logits);
@@ -166,7 +174,8 @@ class DumpReader {
     Index longest = 0;
     for (Index b = 0; b < batch; ++b) {
       const Index length = lengths.integer(b);
-      if (length < 0 || length > joined.size()) refuse("target_lengths[", b, "] is ", length, "; expected 0 to ", joined.size());
+      if (length < 0 || length > joined.size())
+        refuse("target_lengths[", b, "] is ", length, "; expected 0 to ", joined.size());
       total += length;
       longest = std::max(longest, length);
     }
@@ -198,7 +207,8 @@ class DumpReader {
     validate_shapes(problem());
     const Index classes = problem().sizes().classes;
     problem().options.blank = blank >= -classes ? classes + blank : blank;
-    dump_.notes.push_back("read blank " + std::to_string(blank) + " as class " + std::to_string(problem().options.blank));
+    dump_.notes.push_back("read blank " + std::to_string(blank) + " as class " +
+                          std::to_string(problem().options.blank));
   }
 
   void read_reduction() {
@@ -207,9 +217,11 @@ class DumpReader {
     const std::vector<std::string> known{"none", "sum", "mean", "batch_mean"};
     if (!reduction.empty() && std::ranges::count(known, reduction) == 0) refuse_unknown("reduction", reduction, known);
     const auto loss = dump_.outputs.find("loss");
-    const bool is_one_number = loss != dump_.outputs.end() && loss->second.size() == 1 && loss->second.shape() != Shape{batch};
+    const bool is_one_number =
+        loss != dump_.outputs.end() && loss->second.size() == 1 && loss->second.shape() != Shape{batch};
     if (reduction.empty() && is_one_number && (batch != 1 || (problem().op == Op::ctc && problem().symbols(0) > 1))) {
-      refuse("loss is one number for a batch of ", batch, "; add --set reduction=sum, reduction=mean (PyTorch's CTC also ",
+      refuse("loss is one number for a batch of ", batch,
+             "; add --set reduction=sum, reduction=mean (PyTorch's CTC also ",
              "divides by each target's length) or reduction=batch_mean");
     }
     if (is_one_number && batch == 1) loss->second = loss->second.reshaped({1});
@@ -218,7 +230,8 @@ class DumpReader {
     std::vector<double> weights(batch, reduction == "sum" ? 1 : 1 / static_cast<double>(batch));
     Tensor grad_loss(Dtype::float64, {batch});
     for (Index b = 0; b < batch; ++b) {
-      if (reduction == "mean" && problem().op == Op::ctc) weights[b] /= static_cast<double>(std::max<Index>(problem().symbols(b), 1));
+      if (reduction == "mean" && problem().op == Op::ctc)
+        weights[b] /= static_cast<double>(std::max<Index>(problem().symbols(b), 1));
       grad_loss.set(b, weights[b] * problem().grad_loss(b));
     }
     problem().inputs["grad_loss"] = grad_loss.as(working_dtype(problem().dtype()));
@@ -261,7 +274,8 @@ class DumpReader {
     }
     if (with_sign > 0 || against == 0) return;
     problem().options.normalize = false;
-    dump_.notes.push_back("read the gradient as that of " + name + " itself (normalize=0), since it has no softmax term");
+    dump_.notes.push_back("read the gradient as that of " + name +
+                          " itself (normalize=0), since it has no softmax term");
   }
 
   const Document& document_;
@@ -273,10 +287,10 @@ class DumpReader {
 }  // namespace
 
 void require_known_version(const Document& document) {
-    if (document.number("format_version") > format_version) {
-      refuse("format_version is ", document.text("format_version"), ", and this program reads up to ", format_version,
-             "; use a newer losscheck");
-    }
+  if (document.number("format_version") > format_version) {
+    refuse("format_version is ", document.text("format_version"), ", and this program reads up to ", format_version,
+           "; use a newer losscheck");
+  }
 }
 
 Dump to_dump(const Document& document, const Attributes& settings, bool with_outputs) {

@@ -18,7 +18,8 @@ Encoding parse_encoding(const std::string& name) {
 }
 
 std::vector<Index> whole_numbers(const nlohmann::json& list) {
-  if (!list.is_array() || !std::ranges::all_of(list, &nlohmann::json::is_number_integer)) refuse("its shape or offsets are damaged");
+  if (!list.is_array() || !std::ranges::all_of(list, &nlohmann::json::is_number_integer))
+    refuse("its shape or offsets are damaged");
   return list;
 }
 
@@ -31,7 +32,8 @@ Document read_safetensors(const std::filesystem::path& path, SizeGuard& guard) {
   file.read(reinterpret_cast<char*>(&length), sizeof length);
   const auto available = static_cast<Index>(std::filesystem::file_size(path)) - 8;
   if (length < 0 || length > std::min(longest_header, available)) {
-    refuse("its header claims ", length, " bytes; the file has ", available, " more, and the limit is ", longest_header);
+    refuse("its header claims ", length, " bytes; the file has ", available, " more, and the limit is ",
+           longest_header);
   }
   std::string text(length, '\0');
   file.read(text.data(), length);
@@ -41,7 +43,8 @@ Document read_safetensors(const std::filesystem::path& path, SizeGuard& guard) {
     const nlohmann::json header = nlohmann::json::parse(text);
     for (const auto& item : header.items()) {
       if (item.key() == "__metadata__") {
-        for (const auto& setting : item.value().items()) document.attributes[setting.key()] = parse_scalar(setting.value());
+        for (const auto& setting : item.value().items())
+          document.attributes[setting.key()] = parse_scalar(setting.value());
         continue;
       }
       document.arrays[item.key()] = within(item.key(), [&] {
@@ -51,10 +54,12 @@ Document read_safetensors(const std::filesystem::path& path, SizeGuard& guard) {
         guard.admit("it", shape, encoding.bytes, false);
         if (offsets.size() != 2 || offsets[0] < 0 || offsets[1] < offsets[0] || offsets[1] > available - length ||
             offsets[1] - offsets[0] != element_count(shape) * encoding.bytes) {
-          refuse("its offsets ", to_string(offsets), " do not fit its shape ", to_string(shape), " and the file; it is truncated or damaged");
+          refuse("its offsets ", to_string(offsets), " do not fit its shape ", to_string(shape),
+                 " and the file; it is truncated or damaged");
         }
         return decode(shape, encoding, [&](std::byte* to, Index count) {
-          if (!file.seekg(8 + length + offsets[0]).read(reinterpret_cast<char*>(to), count)) refuse("it cannot be read");
+          if (!file.seekg(8 + length + offsets[0]).read(reinterpret_cast<char*>(to), count))
+            refuse("it cannot be read");
         });
       });
     }

@@ -49,7 +49,8 @@ TEST_CASE("validation names the field, the index and the value") {
 
 TEST_CASE("options without a meaning are refused by name") {
   CHECK_THROWS_WITH(validate_options(Op::ctc, {.hat = true}), "hat is 1, but hat has no meaning for ctc");
-  CHECK_THROWS_WITH(validate_options(Op::rnnt, {.delay_penalty = -0.5}), "delay_penalty is -0.5; it cannot be negative");
+  CHECK_THROWS_WITH(validate_options(Op::rnnt, {.delay_penalty = -0.5}),
+                    "delay_penalty is -0.5; it cannot be negative");
   CHECK_THROWS_AS(validate_options(Op::rnnt, {.normalize = false, .hat = true}), InputError);
   CHECK_THROWS_AS(validate_options(Op::rnnt_simple, {.lm_only_scale = 0.6, .am_only_scale = 0.5}), InputError);
   Options options;
@@ -66,7 +67,8 @@ TEST_CASE("padding is the rows past a sequence's frames or, in a window, past it
 }
 
 TEST_CASE("half precision rounds to nearest even, and integers saturate") {
-  CHECK(Tensor::of(Dtype::bfloat16, {3}, {1 + 0x1p-8, 1 + 0x3p-8, -0x1p-130}).values() == std::vector{1.0, 1 + 0x1p-6, -0x1p-130});
+  CHECK(Tensor::of(Dtype::bfloat16, {3}, {1 + 0x1p-8, 1 + 0x3p-8, -0x1p-130}).values() ==
+        std::vector{1.0, 1 + 0x1p-6, -0x1p-130});
   CHECK(Tensor::of(Dtype::float16, {2}, {2049, 65520}).values() == std::vector{2048.0, HUGE_VAL});
   CHECK(Tensor::of(Dtype::int64, {2}, {0x1p40, -0x1p40}).as(Dtype::int32).values() == std::vector{0x1p31 - 1, -0x1p31});
 }
@@ -90,7 +92,8 @@ TEST_CASE("trimming and regrowing a random problem keeps its valid part") {
     if (problem.couples_batch() || problem.op == Op::prune_gather) continue;
     const Problem small = trimmed(problem);
     CHECK(complaint(small).empty());
-    Arrays regrown = with_padding_values(with_padded_sizes(small, problem.sizes().frames, problem.sizes().symbols), 0, 0).inputs;
+    Arrays regrown =
+        with_padding_values(with_padded_sizes(small, problem.sizes().frames, problem.sizes().symbols), 0, 0).inputs;
     Arrays original = with_padding_values(problem, 0, 0).inputs;
     regrown.erase("ranges");
     original.erase("ranges");
@@ -106,7 +109,8 @@ TEST_CASE("the quick suite crosses the usual ceilings with ragged lengths, and t
     const bool is_ragged_quick = entry.suite == Suite::quick && entry.recipe.lengths == Lengths::ragged;
     if (!is_ragged_quick && entry.suite != Suite::stress) continue;
     Sizes& largest = is_ragged_quick ? quick : stress;
-    for (const auto axis : {&Sizes::batch, &Sizes::frames, &Sizes::symbols, &Sizes::classes}) largest.*axis = std::max(largest.*axis, sizes.*axis);
+    for (const auto axis : {&Sizes::batch, &Sizes::frames, &Sizes::symbols, &Sizes::classes})
+      largest.*axis = std::max(largest.*axis, sizes.*axis);
   }
   CHECK(std::min({quick.batch, quick.frames, quick.symbols, quick.classes}) > 1024);
   CHECK(stress.batch > 65535);

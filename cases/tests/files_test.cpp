@@ -13,14 +13,17 @@ namespace losscheck {
 namespace {
 
 struct Scratch {
-  std::filesystem::path folder = std::filesystem::temp_directory_path() / ("losscheck-files-" + std::to_string(getpid()));
+  std::filesystem::path folder =
+      std::filesystem::temp_directory_path() / ("losscheck-files-" + std::to_string(getpid()));
   Scratch() { require_writable(folder); }
   ~Scratch() { std::filesystem::remove_all(folder); }
 };
 
 std::string as_npz(const std::filesystem::path& path, const std::string& npy) {
   zip_t* archive = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr);
-  zip_set_file_compression(archive, zip_file_add(archive, "logits.npy", zip_source_buffer(archive, npy.data(), npy.size(), 0), 0), ZIP_CM_STORE, 0);
+  zip_set_file_compression(
+      archive, zip_file_add(archive, "logits.npy", zip_source_buffer(archive, npy.data(), npy.size(), 0), 0),
+      ZIP_CM_STORE, 0);
   zip_close(archive);
   return path;
 }
@@ -31,16 +34,21 @@ std::string with_length(const std::string& header, std::size_t length_bytes) {
   return length + header;
 }
 
-const std::string npy = std::string("\x93NUMPY\x01\0", 8) + with_length("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n", 2) +
+const std::string npy = std::string("\x93NUMPY\x01\0", 8) +
+                        with_length("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n", 2) +
                         std::string("\0\1\0\2\0\3\0\4\0\5\xff\xfa", 12);
 const std::string safetensors =
-    with_length(R"({"__metadata__":{"blank":"-1"},"logits":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}})", 8) + "\x80\x3f\x40\xc0";
+    with_length(R"({"__metadata__":{"blank":"-1"},"logits":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}})", 8) +
+    "\x80\x3f\x40\xc0";
 
 std::string mutated(std::string bytes, Random& random) {
-  const std::vector<std::string> pieces{"9999999999", "-", "0", "(", ")", ",", "'", "\"", "[", "{", "U", "O", "V", "f", "1e9", "\xff", "null", "18446744073709551615"};
+  const std::vector<std::string> pieces{"9999999999", "-",  "0",   "(",    ")",    ",",
+                                        "'",          "\"", "[",   "{",    "U",    "O",
+                                        "V",          "f",  "1e9", "\xff", "null", "18446744073709551615"};
   for (Index changes = random.between(1, 3); changes > 0 && !bytes.empty(); --changes) {
     const auto at = static_cast<std::size_t>(random.between(0, std::ssize(bytes) - 1));
-    const std::string piece = random.chance(0.7) ? random.pick(pieces) : std::string(1, static_cast<char>(random.between(0, 255)));
+    const std::string piece =
+        random.chance(0.7) ? random.pick(pieces) : std::string(1, static_cast<char>(random.between(0, 255)));
     bytes.replace(at, random.chance(0.6) ? piece.size() : random.between(0, 30), piece);
   }
   return bytes;
@@ -61,7 +69,8 @@ TEST_CASE("any problem comes back from HDF5 with the same bits and options") {
 
 TEST_CASE("byte order, Fortran order and bfloat16 are decoded") {
   const Scratch scratch;
-  CHECK(read_document(as_npz(scratch.folder / "a", npy)).arrays.at("logits").values() == std::vector<double>{1, 3, 5, 2, 4, -6});
+  CHECK(read_document(as_npz(scratch.folder / "a", npy)).arrays.at("logits").values() ==
+        std::vector<double>{1, 3, 5, 2, 4, -6});
   replace_file(scratch.folder / "b", safetensors);
   CHECK(read_document(scratch.folder / "b").arrays.at("logits").values() == std::vector<double>{1, -3});
   CHECK(read_document(scratch.folder / "b").number("blank") == -1);
@@ -76,8 +85,10 @@ TEST_CASE("damaged .npy and .safetensors headers are read or refused, never anyt
   for (int round = 0; round < rounds; ++round) {
     Random random(round);
     const std::filesystem::path path = scratch.folder / "damaged";
-    if (round % 2 == 0) as_npz(path, mutated(npy, random));
-    else replace_file(path, mutated(safetensors, random));
+    if (round % 2 == 0)
+      as_npz(path, mutated(npy, random));
+    else
+      replace_file(path, mutated(safetensors, random));
     try {
       const Index bytes = read_document(path).byte_count();
       REQUIRE(bytes < 10000);

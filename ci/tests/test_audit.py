@@ -10,10 +10,23 @@ audit = runpy.run_path(str(Path(__file__).parents[1] / "audit_ptx.py"))
 
 @pytest.mark.parametrize(
     "line",
-    ["atom.global.add.f32 %f1, [%rd1], %f2;", "@%p1 red.add.f64 [%rd1], %fd1;", "ex2.approx.f32 %f1, %f2;", "div.full.f32 %f1, %f2, %f3;", "fma.rn.ftz.f32 %f1, %f2, %f3, %f4;", "mul.f32 %f1, %f2, %f3;", "{ add.f16 %h1, %h2, %h3;}"],
+    [
+        "atom.global.add.f32 %f1, [%rd1], %f2;",
+        "@%p1 red.add.f64 [%rd1], %fd1;",
+        "ex2.approx.f32 %f1, %f2;",
+        "div.full.f32 %f1, %f2, %f3;",
+        "fma.rn.ftz.f32 %f1, %f2, %f3, %f4;",
+        "mul.f32 %f1, %f2, %f3;",
+        "{ add.f16 %h1, %h2, %h3;}",
+    ],
 )
 def test_forbidden_instructions(line):
-    assert len(audit["forbidden_instructions"](f"\tadd.rn.f32 %f1, %f2, %f3;\n\tatom.add.u64 %rd1, [%rd2], 1;\n\t{line}\n")) == 1
+    assert (
+        len(
+            audit["forbidden_instructions"](f"\tadd.rn.f32 %f1, %f2, %f3;\n\tatom.add.u64 %rd1, [%rd2], 1;\n\t{line}\n")
+        )
+        == 1
+    )
 
 
 def test_only_double_kernels_may_spill():

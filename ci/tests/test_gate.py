@@ -38,7 +38,7 @@ def test_red_then_known_then_stale(gate, verify, build_plugin):
     gate(arguments, status=1)
     assert "never written" in failures()[0] and "never written" in Path("losscheck-results/summary.md").read_text()
 
-    verify("known losscheck-results/cpu/results.json -o known.toml --reason", "Ticket 12: it's \"open\"")
+    verify("known losscheck-results/cpu/results.json -o known.toml --reason", 'Ticket 12: it\'s "open"')
     assert "6 known failures" in gate(f"{arguments} --known known.toml")
     assert not failures()
 
@@ -62,7 +62,10 @@ def test_shards_add_up_to_the_whole_run(verify):
         verify(f"{run} --shard {shard}/3 --out {shard}", status=None)
     verify("merge 1 2 3 --json merged.json", status=1)
     verify(f"{run} --json whole.json", status=1)
-    merged, whole = (sorted((t["case"], t["seed"], t["verdict"]) for t in json.loads(Path(name).read_text())["trials"]) for name in ("merged.json", "whole.json"))
+    merged, whole = (
+        sorted((t["case"], t["seed"], t["verdict"]) for t in json.loads(Path(name).read_text())["trials"])
+        for name in ("merged.json", "whole.json")
+    )
     assert merged == whole
 
     assert "shard 3 of 3 is missing" in verify("merge 1 2", status=2)

@@ -88,8 +88,10 @@ void Buffer::arrive() {
 
 Tensor Buffer::download() const {
   Tensor values(dtype, shape);
-  if (is_plain_) copy(values.data(), data(), values.byte_count());
-  else copy_strided(shape, facts(dtype).bytes, read_image().data() + start_, strides, values.data(), dense_strides(shape));
+  if (is_plain_)
+    copy(values.data(), data(), values.byte_count());
+  else
+    copy_strided(shape, facts(dtype).bytes, read_image().data() + start_, strides, values.data(), dense_strides(shape));
   return values;
 }
 

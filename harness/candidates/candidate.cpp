@@ -29,12 +29,14 @@ bool is_adapter(const std::string& spec) {
 bool is_plugin(const std::string& spec) { return spec.ends_with(".so") || spec.find(".so.") != std::string::npos; }
 
 bool is_python(const std::string& spec) {
-  return is_adapter(spec) || spec.find(".py:") != std::string::npos || spec.ends_with(".py") || spec.starts_with(connection_prefix);
+  return is_adapter(spec) || spec.find(".py:") != std::string::npos || spec.ends_with(".py") ||
+         spec.starts_with(connection_prefix);
 }
 
 bool has_nvidia_driver() {
   std::error_code ignored;
-  return std::filesystem::exists("/proc/driver/nvidia/version", ignored) || std::filesystem::exists("/dev/nvidiactl", ignored) || kernels::gpu_count() > 0;
+  return std::filesystem::exists("/proc/driver/nvidia/version", ignored) ||
+         std::filesystem::exists("/dev/nvidiactl", ignored) || kernels::gpu_count() > 0;
 }
 
 }  // namespace
@@ -75,7 +77,8 @@ std::vector<double> repeat_timing(double seconds, const std::function<double()>&
   constexpr std::size_t most = 500;
   for (double warm = 0, calls = 0; calls == 0 || (warm < seconds / 5 && calls < most); ++calls) warm += once();
   std::vector<double> times;
-  for (double total = 0; times.size() < fewest || (total < seconds && times.size() < most);) total += times.emplace_back(once());
+  for (double total = 0; times.size() < fewest || (total < seconds && times.size() < most);)
+    total += times.emplace_back(once());
   return times;
 }
 
@@ -123,7 +126,8 @@ std::unique_ptr<Candidate> make_candidate(const std::string& spec, const Placeme
 }
 
 bool is_named_candidate(const std::string& spec) {
-  return spec == "kernels" || spec == "reference" || spec == "textbook" || is_adapter(spec) || find_fault(spec) != nullptr;
+  return spec == "kernels" || spec == "reference" || spec == "textbook" || is_adapter(spec) ||
+         find_fault(spec) != nullptr;
 }
 
 std::vector<std::pair<std::string, std::string>> candidate_list() {
@@ -136,7 +140,8 @@ std::vector<std::pair<std::string, std::string>> candidate_list() {
   list.insert(list.end(), {{"LIBRARY.so", "a plug-in that follows losscheck/plugin.h"},
                            {"FILE.py:FUNCTION", "a Python function from NumPy arrays to a dict of outputs"},
                            {"torch:FILE.py:FUNCTION", "a Python function from PyTorch tensors to the loss"}});
-  for (const Fault& fault : all_faults()) list.emplace_back("fault:" + fault.name, fault.description + " [" + fault.check + "]");
+  for (const Fault& fault : all_faults())
+    list.emplace_back("fault:" + fault.name, fault.description + " [" + fault.check + "]");
   return list;
 }
 

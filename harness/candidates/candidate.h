@@ -70,7 +70,8 @@ class Candidate {
   /// Reports a failure in the outcome. It throws only if the candidate cannot be reached at all.
   [[nodiscard]] virtual Outcome run(const Problem& problem, const Conditions& conditions) = 0;
   /// Runs each problem in a thread of its own, all at once.
-  [[nodiscard]] virtual std::vector<Outcome> run_together(const std::vector<Problem>& problems, const Conditions& conditions);
+  [[nodiscard]] virtual std::vector<Outcome> run_together(const std::vector<Problem>& problems,
+                                                          const Conditions& conditions);
   /// Times loss and gradient, or the whole pruned pipeline if the problem has a `range_width`.
   [[nodiscard]] virtual Timing time(const Problem& problem, double seconds);
 

@@ -8,7 +8,8 @@
 /// From the project's problem types to the kernels' C API, for the harness and the Python package.
 namespace losscheck {
 
-static_assert(static_cast<int>(Dtype::bfloat16) == LOSSCHECK_BFLOAT16 && static_cast<int>(Dtype::int64) == LOSSCHECK_INT64);
+static_assert(static_cast<int>(Dtype::bfloat16) == LOSSCHECK_BFLOAT16 &&
+              static_cast<int>(Dtype::int64) == LOSSCHECK_INT64);
 static_assert(static_cast<int>(Op::rnnt_simple) == LOSSCHECK_RNNT_SIMPLE && static_cast<int>(Op::tdt) == LOSSCHECK_TDT);
 static_assert(static_cast<int>(Topology::constrained) == LOSSCHECK_CONSTRAINED);
 

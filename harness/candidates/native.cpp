@@ -39,12 +39,14 @@ NativeCandidate::NativeCandidate(std::shared_ptr<const kernels::Device> device) 
   traits_.environment = device_->properties();
 }
 
-Call NativeCandidate::stage(const Problem& problem, const Conditions& conditions, const std::set<std::string>& optional, void* stream) const {
+Call NativeCandidate::stage(const Problem& problem, const Conditions& conditions, const std::set<std::string>& optional,
+                            void* stream) const {
   Call call{problem, conditions, {}, stream};
   const Sizes sizes = problem.sizes();
   Conditions dense = conditions;
   dense.layout = Layout::dense;
-  const auto add = [&](const std::string& name, const kernels::Device* device, Dtype dtype, const Shape& shape, const Conditions& how) -> Buffer& {
+  const auto add = [&](const std::string& name, const kernels::Device* device, Dtype dtype, const Shape& shape,
+                       const Conditions& how) -> Buffer& {
     return *(call.buffers[name] = std::make_shared<Buffer>(device, dtype, shape, how, stream));
   };
 
@@ -59,7 +61,9 @@ Call NativeCandidate::stage(const Problem& problem, const Conditions& conditions
       device_->enter(conditions.schedule);
       continue;
     }
-    add(name, is_index && conditions.layout == Layout::host_indices ? nullptr : device_.get(), dtype, tensor.shape(), conditions).upload(tensor);
+    add(name, is_index && conditions.layout == Layout::host_indices ? nullptr : device_.get(), dtype, tensor.shape(),
+        conditions)
+        .upload(tensor);
   }
   for (const ArraySpec& array : spec(problem.op).outputs) {
     const bool is_extra = array.role == Role::occupancy || array.role == Role::stage;
@@ -68,7 +72,8 @@ Call NativeCandidate::stage(const Problem& problem, const Conditions& conditions
       call.buffers["grad"] = call.buffers.at("logits");
       continue;
     }
-    add(array.name, device_.get(), array.dtype(problem.dtype()), array.shape(sizes), is_extra || array.role == Role::loss ? dense : conditions);
+    add(array.name, device_.get(), array.dtype(problem.dtype()), array.shape(sizes),
+        is_extra || array.role == Role::loss ? dense : conditions);
   }
   if (traits_.ours) add("status", device_.get(), Dtype::int32, {sizes.batch}, dense);
   add("workspace", device_.get(), Dtype::int32, {static_cast<Index>(workspace_bytes(call) + 3) / 4}, dense);
@@ -78,7 +83,8 @@ Call NativeCandidate::stage(const Problem& problem, const Conditions& conditions
 Outcome NativeCandidate::attempt(const Problem& problem, const Conditions& conditions) {
   const std::set<std::string> optional = accept(problem, conditions);
   const bool has_far_device = device_->is_gpu() && conditions.layout == Layout::far_indices && kernels::gpu_count() > 1;
-  if (conditions.layout == Layout::far_indices && !has_far_device) throw Declined{Outcome::Kind::unsupported, "there is no second device"};
+  if (conditions.layout == Layout::far_indices && !has_far_device)
+    throw Declined{Outcome::Kind::unsupported, "there is no second device"};
   device_->enter(conditions.schedule);
   const std::shared_ptr<void> stream = conditions.side_stream || conditions.graph ? device_->create_stream() : nullptr;
   const Call call = stage(problem, conditions, optional, stream.get());
@@ -87,8 +93,10 @@ Outcome NativeCandidate::attempt(const Problem& problem, const Conditions& condi
     device_->stall(call.stream);
     for (const auto& input : problem.inputs) call.buffers.at(input.first)->arrive();
   }
-  if (conditions.graph) device_->run_as_graph(call.stream, [&] { compute(call); });
-  else compute(call);
+  if (conditions.graph)
+    device_->run_as_graph(call.stream, [&] { compute(call); });
+  else
+    compute(call);
   device_->synchronize(call.stream);
   Outcome outcome = collect(call);
   try {
@@ -128,10 +136,12 @@ Timing NativeCandidate::time(const Problem& problem, double seconds) {
   }
   Timing timing;
   for (const auto& [name, buffer] : calls[0].buffers) {
-    if (!problem.inputs.contains(name)) timing.peak_bytes += static_cast<double>(element_count(buffer->shape) * facts(buffer->dtype).bytes);
+    if (!problem.inputs.contains(name))
+      timing.peak_bytes += static_cast<double>(element_count(buffer->shape) * facts(buffer->dtype).bytes);
   }
   std::size_t turn = 0;
-  timing.seconds = repeat_timing(seconds, [&] { return device_->seconds(nullptr, [&] { compute(calls[turn++ % calls.size()]); }); });
+  timing.seconds =
+      repeat_timing(seconds, [&] { return device_->seconds(nullptr, [&] { compute(calls[turn++ % calls.size()]); }); });
   return timing;
 }
 

@@ -42,7 +42,8 @@ class NativeCandidate : public Candidate {
   std::shared_ptr<const kernels::Device> device_;
 
  private:
-  [[nodiscard]] Call stage(const Problem& problem, const Conditions& conditions, const std::set<std::string>& optional, void* stream) const;
+  [[nodiscard]] Call stage(const Problem& problem, const Conditions& conditions, const std::set<std::string>& optional,
+                           void* stream) const;
   [[nodiscard]] Outcome attempt(const Problem& problem, const Conditions& conditions);
 };
 

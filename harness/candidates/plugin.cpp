@@ -25,7 +25,8 @@ class PluginCall {
   explicit PluginCall(const Call& call) {
     for (const auto& [name, buffer] : call.buffers) {
       if (name == "workspace") continue;
-      losscheck_tensor& tensor = tensors_.emplace_back(losscheck_tensor{name.c_str(), facts(buffer->dtype).name, buffer->data(), std::ssize(buffer->shape), {}, {}});
+      losscheck_tensor& tensor = tensors_.emplace_back(
+          losscheck_tensor{name.c_str(), facts(buffer->dtype).name, buffer->data(), std::ssize(buffer->shape), {}, {}});
       std::ranges::copy(buffer->shape, tensor.shape);
       std::ranges::copy(buffer->strides, tensor.strides);
     }
@@ -36,9 +37,17 @@ class PluginCall {
     tensors_.emplace_back();
     options_.emplace_back();
     const Sizes sizes = call.problem.sizes();
-    view_ = {spec(call.problem.op).name.c_str(), facts(call.problem.dtype()).name, sizes.batch, sizes.frames, sizes.symbols, sizes.classes,
-             call.problem.options.blank, tensors_.data(), options_.data(),
-             call.buffers.contains("workspace") ? call["workspace"].data() : nullptr, call.stream};
+    view_ = {spec(call.problem.op).name.c_str(),
+             facts(call.problem.dtype()).name,
+             sizes.batch,
+             sizes.frames,
+             sizes.symbols,
+             sizes.classes,
+             call.problem.options.blank,
+             tensors_.data(),
+             options_.data(),
+             call.buffers.contains("workspace") ? call["workspace"].data() : nullptr,
+             call.stream};
   }
 
   [[nodiscard]] const losscheck_call* get() const { return &view_; }
@@ -52,7 +61,8 @@ class PluginCall {
 
 class PluginCandidate final : public NativeCandidate {
  public:
-  PluginCandidate(const std::string& path, const losscheck_plugin& plugin, std::shared_ptr<const kernels::Device> device)
+  PluginCandidate(const std::string& path, const losscheck_plugin& plugin,
+                  std::shared_ptr<const kernels::Device> device)
       : NativeCandidate(std::move(device)), plugin_(plugin) {
     traits_.spec = path;
     traits_.environment["plugin_hash"] = fingerprint(std::filesystem::path(path));
@@ -65,10 +75,13 @@ class PluginCandidate final : public NativeCandidate {
     };
     require(words(plugin_.ops).contains(spec(problem.op).name), spec(problem.op).name);
     require(words(plugin_.dtypes).contains(facts(problem.dtype()).name), facts(problem.dtype()).name);
-    for (const auto& option : foreign_options(problem)) require(words(plugin_.options).contains(option.first), option.first);
+    for (const auto& option : foreign_options(problem))
+      require(words(plugin_.options).contains(option.first), option.first);
     const Layout layout = conditions.layout;
     const bool is_row_major = layout == Layout::dense || layout == Layout::unaligned;
-    require(is_row_major || (plugin_.takes_any_layout != 0 && layout != Layout::in_place && layout != Layout::wide_indices), "this layout");
+    require(
+        is_row_major || (plugin_.takes_any_layout != 0 && layout != Layout::in_place && layout != Layout::wide_indices),
+        "this layout");
     require(!conditions.graph, "graph capture");
     return words(plugin_.extra_outputs);
   }
@@ -81,7 +94,8 @@ class PluginCandidate final : public NativeCandidate {
     const char* message = nullptr;
     const losscheck_answer answer = plugin_.run(PluginCall(call).get(), &message);
     if (answer == LOSSCHECK_DONE) return;
-    throw Declined{answer == LOSSCHECK_UNSUPPORTED ? Outcome::Kind::unsupported : Outcome::Kind::error, message == nullptr ? "no reason given" : message};
+    throw Declined{answer == LOSSCHECK_UNSUPPORTED ? Outcome::Kind::unsupported : Outcome::Kind::error,
+                   message == nullptr ? "no reason given" : message};
   }
 
   const losscheck_plugin& plugin_;
@@ -96,7 +110,9 @@ std::unique_ptr<Candidate> load_plugin(const std::string& path, const std::strin
   const auto entry = reinterpret_cast<decltype(&losscheck_get_plugin)>(dlsym(library, "losscheck_get_plugin"));
   const losscheck_plugin* plugin = entry == nullptr ? nullptr : entry();
   if (plugin == nullptr) refuse(path, ": it does not define losscheck_get_plugin, or that returned NULL");
-  if (plugin->version != LOSSCHECK_PLUGIN_VERSION) refuse(path, ": version is ", plugin->version, "; this program takes plug-ins of version ", LOSSCHECK_PLUGIN_VERSION);
+  if (plugin->version != LOSSCHECK_PLUGIN_VERSION)
+    refuse(path, ": version is ", plugin->version, "; this program takes plug-ins of version ",
+           LOSSCHECK_PLUGIN_VERSION);
   within(path, [&] {
     if (plugin->run == nullptr) refuse("run is NULL");
     for (const std::string& op : words(plugin->ops)) std::ignore = parse_op(op);

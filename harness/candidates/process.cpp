@@ -63,7 +63,8 @@ Descriptor::~Descriptor() {
 void Link::send(const std::string& line) const {
   const std::string text = line + "\n";
   ssize_t sent = 0;
-  for (std::size_t done = 0; done < text.size() && sent >= 0; done += sent) sent = ::send(socket, &text[done], text.size() - done, MSG_NOSIGNAL);
+  for (std::size_t done = 0; done < text.size() && sent >= 0; done += sent)
+    sent = ::send(socket, &text[done], text.size() - done, MSG_NOSIGNAL);
 }
 
 std::string Link::receive(std::optional<double> seconds) const {
@@ -118,7 +119,8 @@ std::string Process::end() {
   waitpid(id_, &status, 0);
   workers().groups.erase(std::exchange(id_, 0));
   if (WIFEXITED(status)) return "it exited with status " + std::to_string(WEXITSTATUS(status));
-  return std::string("it died of a signal: ") + strsignal(WTERMSIG(status)) + (WTERMSIG(status) == SIGKILL ? ", perhaps for lack of memory" : "");
+  return std::string("it died of a signal: ") + strsignal(WTERMSIG(status)) +
+         (WTERMSIG(status) == SIGKILL ? ", perhaps for lack of memory" : "");
 }
 
 std::string Process::take(int file) {

@@ -10,18 +10,25 @@ namespace {
 
 class ReferenceCandidate final : public Candidate {
  public:
-  ReferenceCandidate() { traits_ = {.spec = "reference", .ours = true, .built_in = true, .reentrant = true, .environment = {}}; }
+  ReferenceCandidate() {
+    traits_ = {.spec = "reference", .ours = true, .built_in = true, .reentrant = true, .environment = {}};
+  }
 
   Outcome run(const Problem& problem, const Conditions& conditions) override {
-    if (conditions.layout != Layout::dense) return Outcome::failure(Outcome::Kind::unsupported, "it takes dense arrays");
+    if (conditions.layout != Layout::dense)
+      return Outcome::failure(Outcome::Kind::unsupported, "it takes dense arrays");
     try {
       validate(problem);
     } catch (const InputError& error) {
       return Outcome::failure(Outcome::Kind::error, error.what());
     }
     Outcome outcome;
-    outcome.outputs = reference::evaluate(problem, {.occupancies = true, .stages = conditions.stages, .gradient_dtype = problem.dtype()}).outputs;
-    for (auto& [name, tensor] : outcome.outputs) tensor = tensor.as(spec(problem.op).find(name)->dtype(problem.dtype()));
+    outcome.outputs =
+        reference::evaluate(problem,
+                            {.occupancies = true, .stages = conditions.stages, .gradient_dtype = problem.dtype()})
+            .outputs;
+    for (auto& [name, tensor] : outcome.outputs)
+      tensor = tensor.as(spec(problem.op).find(name)->dtype(problem.dtype()));
     return outcome;
   }
 

@@ -14,13 +14,25 @@
 
 namespace losscheck {
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Dtype, {{Dtype::float16, "float16"}, {Dtype::bfloat16, "bfloat16"}, {Dtype::float32, "float32"},
-                                     {Dtype::float64, "float64"}, {Dtype::int32, "int32"}, {Dtype::int64, "int64"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Layout, {{Layout::dense, "dense"}, {Layout::time_major, "time_major"}, {Layout::strided, "strided"},
-                                      {Layout::unaligned, "unaligned"}, {Layout::wide_indices, "wide_indices"},
-                                      {Layout::host_indices, "host_indices"}, {Layout::far_indices, "far_indices"}, {Layout::in_place, "in_place"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Outcome::Kind, {{Outcome::Kind::crash, "crash"}, {Outcome::Kind::computed, "computed"}, {Outcome::Kind::unsupported, "unsupported"},
-                                             {Outcome::Kind::error, "error"}, {Outcome::Kind::out_of_memory, "out_of_memory"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Dtype, {{Dtype::float16, "float16"},
+                                     {Dtype::bfloat16, "bfloat16"},
+                                     {Dtype::float32, "float32"},
+                                     {Dtype::float64, "float64"},
+                                     {Dtype::int32, "int32"},
+                                     {Dtype::int64, "int64"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Layout, {{Layout::dense, "dense"},
+                                      {Layout::time_major, "time_major"},
+                                      {Layout::strided, "strided"},
+                                      {Layout::unaligned, "unaligned"},
+                                      {Layout::wide_indices, "wide_indices"},
+                                      {Layout::host_indices, "host_indices"},
+                                      {Layout::far_indices, "far_indices"},
+                                      {Layout::in_place, "in_place"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Outcome::Kind, {{Outcome::Kind::crash, "crash"},
+                                             {Outcome::Kind::computed, "computed"},
+                                             {Outcome::Kind::unsupported, "unsupported"},
+                                             {Outcome::Kind::error, "error"},
+                                             {Outcome::Kind::out_of_memory, "out_of_memory"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Conditions, layout, poison, side_stream, graph, stages, schedule)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, peak_bytes, note)
 
@@ -68,7 +80,8 @@ Arrays read_arrays(const Link& link, const json& described) {
 
 json write_problem(const Link& link, const Problem& problem, Index& offset) {
   json options = json::object();
-  for (const auto& option : foreign_options(problem)) std::visit([&](const auto& value) { options[option.first] = value; }, option.second);
+  for (const auto& option : foreign_options(problem))
+    std::visit([&](const auto& value) { options[option.first] = value; }, option.second);
   return {{"op", spec(problem.op).name},
           {"blank", problem.options.blank},
           {"options", options},
@@ -81,7 +94,9 @@ Problem read_problem(const Link& link, const json& described) {
   problem.options.blank = described.at("blank");
   problem.options.range_width = described.at("pipeline_width");
   for (const auto& option : described.at("options").items()) {
-    set_option(problem.options, option.key(), option.value().is_string() ? Scalar(option.value().get<std::string>()) : Scalar(option.value().get<double>()));
+    set_option(
+        problem.options, option.key(),
+        option.value().is_string() ? Scalar(option.value().get<std::string>()) : Scalar(option.value().get<double>()));
   }
   return problem;
 }
@@ -94,8 +109,12 @@ json answer(const Link& link, Candidate& candidate, const json& request) {
   const Conditions conditions = request.at("conditions");
   json outcomes;
   Index offset = 0;
-  for (const Outcome& outcome : problems.size() == 1 ? std::vector{candidate.run(problems[0], conditions)} : candidate.run_together(problems, conditions)) {
-    outcomes.push_back({{"kind", outcome.kind}, {"message", outcome.message}, {"damage", outcome.damage}, {"route", outcome.route},
+  for (const Outcome& outcome : problems.size() == 1 ? std::vector{candidate.run(problems[0], conditions)}
+                                                     : candidate.run_together(problems, conditions)) {
+    outcomes.push_back({{"kind", outcome.kind},
+                        {"message", outcome.message},
+                        {"damage", outcome.damage},
+                        {"route", outcome.route},
                         {"arrays", write_arrays(link, outcome.outputs, offset)}});
   }
   std::fflush(nullptr);
@@ -104,12 +123,14 @@ json answer(const Link& link, Candidate& candidate, const json& request) {
 
 }  // namespace
 
-WorkerCandidate::WorkerCandidate(const std::string& spec, Placement placement, bool is_python) : placement_(std::move(placement)) {
+WorkerCandidate::WorkerCandidate(const std::string& spec, Placement placement, bool is_python)
+    : placement_(std::move(placement)) {
   traits_.spec = spec;
   int socket = 0;
   int memory = 0;
   if (spec.starts_with(connection_prefix)) {
-    if (std::sscanf(spec.c_str(), "connection:%d,%d", &socket, &memory) != 2) refuse("--candidate ", spec, ": expected two descriptors");
+    if (std::sscanf(spec.c_str(), "connection:%d,%d", &socket, &memory) != 2)
+      refuse("--candidate ", spec, ": expected two descriptors");
     traits_.attached = true;
     connection_ = Link{Descriptor(socket), Descriptor(memory)};
   } else if (is_python) {
@@ -162,7 +183,8 @@ std::vector<Outcome> WorkerCandidate::run_together(const std::vector<Problem>& p
   try {
     const json reply = ask(problems, conditions, 0);
     for (const json& outcome : reply.at("outcomes")) {
-      outcomes.push_back({outcome.at("kind"), outcome.at("message"), read_arrays(link(), outcome.at("arrays")), outcome.at("damage"), outcome.at("route"), ""});
+      outcomes.push_back({outcome.at("kind"), outcome.at("message"), read_arrays(link(), outcome.at("arrays")),
+                          outcome.at("damage"), outcome.at("route"), ""});
     }
     if (!process_) return outcomes;
     outcomes[0].printed = process_->take_output();
@@ -177,12 +199,15 @@ std::vector<Outcome> WorkerCandidate::run_together(const std::vector<Problem>& p
     process_.reset();
     const bool hung = failure == Link::Failure::timed_out;
     outcomes.assign(problems.size(), Outcome::failure(hung ? Outcome::Kind::timeout : Outcome::Kind::crash,
-                                                      (hung ? "it gave no answer in time (see --timeout)" : ending) + (errors.empty() ? "" : "\n" + errors)));
+                                                      (hung ? "it gave no answer in time (see --timeout)" : ending) +
+                                                          (errors.empty() ? "" : "\n" + errors)));
   }
   return outcomes;
 }
 
-Outcome WorkerCandidate::run(const Problem& problem, const Conditions& conditions) { return run_together({problem}, conditions)[0]; }
+Outcome WorkerCandidate::run(const Problem& problem, const Conditions& conditions) {
+  return run_together({problem}, conditions)[0];
+}
 
 Timing WorkerCandidate::time(const Problem& problem, double seconds) {
   try {
@@ -207,7 +232,10 @@ void serve_as_worker(const std::string& spec, const std::string& device) {
     return link.send(line_of({{"cannot_test", error.what()}}));
   }
   const Candidate::Traits& traits = candidate->traits();
-  link.send(line_of({{"device", traits.device}, {"ours", traits.ours}, {"built_in", traits.built_in}, {"environment", traits.environment}}));
+  link.send(line_of({{"device", traits.device},
+                     {"ours", traits.ours},
+                     {"built_in", traits.built_in},
+                     {"environment", traits.environment}}));
   try {
     while (true) link.send(line_of(answer(link, *candidate, json::parse(link.receive(std::nullopt)))));
   } catch (Link::Failure) {

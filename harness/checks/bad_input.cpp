@@ -21,7 +21,10 @@ std::vector<Mutation> mutations(const Problem& problem) {
   std::vector<Mutation> all;
   // The first sequence, whose neighbour's memory lies just past its own.
   if (problem.op != Op::prune_gather) {
-    all = {{"input_lengths", 0, 0, sizes.frames + 1}, {"input_lengths", 0, 0, -1}, {"target_lengths", 0, 0, sizes.symbols + 1}, {"target_lengths", 0, 0, -1}};
+    all = {{"input_lengths", 0, 0, sizes.frames + 1},
+           {"input_lengths", 0, 0, -1},
+           {"target_lengths", 0, 0, sizes.symbols + 1},
+           {"target_lengths", 0, 0, -1}};
   }
   if (problem.inputs.contains("ranges") && problem.frames(0) > 0) {
     const Index last_frame = (problem.frames(0) - 1) * sizes.width;
@@ -31,7 +34,8 @@ std::vector<Mutation> mutations(const Problem& problem) {
   }
   for (Index b = 0; spec(problem.op).is_loss() && b < sizes.batch; ++b) {
     if (problem.symbols(b) == 0) continue;
-    for (const Index label : {sizes.classes, Index{-1}, problem.options.blank}) all.push_back({"targets", b, b * sizes.symbols + problem.symbols(b) - 1, label});
+    for (const Index label : {sizes.classes, Index{-1}, problem.options.blank})
+      all.push_back({"targets", b, b * sizes.symbols + problem.symbols(b) - 1, label});
     break;
   }
   if (sizes.durations > 0) all.push_back({"durations", 0, 0, -1});
@@ -51,7 +55,8 @@ bool check_bad_input(Trial& trial) {
     if (outcome.kind == Outcome::Kind::unsupported) continue;
     tried = true;
 
-    const std::string label = fmt::format("{}{} set to {}", mutation.array, to_string(unravel(mutation.first, array.shape())), mutation.value);
+    const std::string label = fmt::format("{}{} set to {}", mutation.array,
+                                          to_string(unravel(mutation.first, array.shape())), mutation.value);
     const Run run = trial.record(label, bad, nullptr, {}, std::move(outcome));
     const auto loss = run.outputs().find("loss");
     const bool has_loss = loss != run.outputs().end() && loss->second.size() > mutation.sequence;
@@ -61,7 +66,8 @@ bool check_bad_input(Trial& trial) {
     // Our kernels set a status, and promise a NaN loss with it.
     if (flagged || (refused && !has_loss)) continue;
     trial.diverge(run, "accepted_bad_input",
-                  has_loss ? fmt::format("it gave no error, and a loss of {:.9g}", loss->second.get(mutation.sequence)) : "it gave no error");
+                  has_loss ? fmt::format("it gave no error, and a loss of {:.9g}", loss->second.get(mutation.sequence))
+                           : "it gave no error");
   }
   return tried;
 }

@@ -22,7 +22,12 @@ bool check_batch(Trial& trial) {
   };
 
   if (batch == 1) {
-    require_rows("twice in one batch", trial.subject.variant("doubled", [&] { return select_sequences(problem, {0, 0}); }), {0, 0});
+    require_rows("twice in one batch",
+                 trial.subject.variant("doubled",
+                                       [&] {
+                                         return select_sequences(problem, {0, 0});
+                                       }),
+                 {0, 0});
     return tried;
   }
   std::vector<Index> reversed(batch);

@@ -19,13 +19,15 @@ bool check_concurrency(Trial& trial) {
   std::vector<Outcome> outcomes = trial.candidate.run_together(problems, conditions);
   if (outcomes[0].kind == Outcome::Kind::unsupported) return false;
   for (std::size_t i = 0; i < alone.size(); ++i) {
-    const Run run = trial.record(fmt::format("thread {} of {} at once", i + 1, alone.size()), problems[i], alone[i]->subject, conditions, std::move(outcomes[i]));
+    const Run run = trial.record(fmt::format("thread {} of {} at once", i + 1, alone.size()), problems[i],
+                                 alone[i]->subject, conditions, std::move(outcomes[i]));
     trial.require_answer(run);
     trial.require_unchanged(run, alone[i]->outputs());
   }
 
   if (!trial.is_ours() || trial.candidate.traits().device == "cpu") return true;
-  if (const auto run = trial.call("captured in a CUDA graph", trial.subject, {.graph = true})) trial.require_unchanged(*run, first.outputs());
+  if (const auto run = trial.call("captured in a CUDA graph", trial.subject, {.graph = true}))
+    trial.require_unchanged(*run, first.outputs());
   return true;
 }
 

@@ -12,8 +12,10 @@ namespace {
 void require_not_negative(Trial& trial, const Tensor& loss, const Tensor& allowed) {
   const bool strict = trial.settings.tolerance.kind == Tolerance::Kind::strict;
   for (Index b = 0; b < loss.size(); ++b) {
-    if (std::isnan(trial.subject.expected().at("loss").get(b)) || !(loss.get(b) < (strict ? 0 : -allowed.get(b)))) continue;
-    trial.diverge(trial.baseline(), "negative_loss", fmt::format("loss[{}] is {:.9g}, but no probability exceeds 1", b, loss.get(b)));
+    if (std::isnan(trial.subject.expected().at("loss").get(b)) || !(loss.get(b) < (strict ? 0 : -allowed.get(b))))
+      continue;
+    trial.diverge(trial.baseline(), "negative_loss",
+                  fmt::format("loss[{}] is {:.9g}, but no probability exceeds 1", b, loss.get(b)));
   }
 }
 
@@ -23,10 +25,12 @@ void require_zero_padding(Trial& trial, const ArraySpec& array, const Tensor& va
     if (std::isnan(allowed.get(first))) return;
     run.resize(count);
     values.read(first, run);
-    const auto found = std::ranges::find_if(run, [limit = allowed.get(first)](double value) { return !(std::abs(value) <= limit); });
+    const auto found =
+        std::ranges::find_if(run, [limit = allowed.get(first)](double value) { return !(std::abs(value) <= limit); });
     if (found == run.end()) return;
     trial.diverge(trial.baseline(), "nonzero_padding",
-                  fmt::format("{}{} lies in padding, and is {:.9g}", array.name, to_string(unravel(first + (found - run.begin()), values.shape())), *found));
+                  fmt::format("{}{} lies in padding, and is {:.9g}", array.name,
+                              to_string(unravel(first + (found - run.begin()), values.shape())), *found));
   });
 }
 
@@ -42,7 +46,8 @@ void require_zero_row_sums(Trial& trial, const std::string& name, const Tensor& 
     Shape place = unravel(first, gradient.shape());
     place.pop_back();
     trial.diverge(trial.baseline(), "nonzero_row_sum",
-                  fmt::format("{}{} sums to {:.9g}, but a softmax's gradient sums to 0", name, to_string(place), static_cast<double>(sum)));
+                  fmt::format("{}{} sums to {:.9g}, but a softmax's gradient sums to 0", name, to_string(place),
+                              static_cast<double>(sum)));
   }
 }
 

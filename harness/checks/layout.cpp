@@ -8,7 +8,8 @@ namespace {
 /// Looks at the error itself, not at a traceback above it.
 bool names_an_argument(const std::string& message) {
   const std::string error = message.substr(0, message.find("\nTraceback"));
-  constexpr std::array words{"logit", "log_prob", "acts", "input", "target", "label", "symbol", "length", "range", "duration", "occupancy", "grad", "am ", "lm "};
+  constexpr std::array words{"logit",  "log_prob", "acts",     "input",     "target", "label", "symbol",
+                             "length", "range",    "duration", "occupancy", "grad",   "am ",   "lm "};
   return std::ranges::any_of(words, [&](const char* word) { return error.find(word) != std::string::npos; });
 }
 

@@ -15,8 +15,9 @@ bool check_padding(Trial& trial) {
     Index label;
   };
   // Other kernels may rely on padded labels being classes. Ours take any integer.
-  const std::array fillings{Filling{"NaN", std::nan(""), trial.is_ours() ? -1 : problem.options.blank},
-                            Filling{"huge values", facts(problem.dtype()).largest / 2, trial.is_ours() ? 1'000'000'007 : sizes.classes - 1}};
+  const std::array fillings{
+      Filling{"NaN", std::nan(""), trial.is_ours() ? -1 : problem.options.blank},
+      Filling{"huge values", facts(problem.dtype()).largest / 2, trial.is_ours() ? 1'000'000'007 : sizes.classes - 1}};
   bool tried = false;
   for (const Filling& filling : fillings) {
     // Some libraries take no spare padding, but a ragged batch has some in any case.
@@ -24,7 +25,8 @@ bool check_padding(Trial& trial) {
       const std::string label = (grown ? "with more padding, full of " : "with its padding full of ") + filling.name;
       Subject& padded = trial.subject.variant(label + std::to_string(filling.label), [&] {
         const Index symbols = sizes.symbols + (problem.couples_batch() ? 0 : 2);
-        return with_padding_values(grown ? with_padded_sizes(problem, sizes.frames + 3, symbols) : problem, filling.real, filling.label);
+        return with_padding_values(grown ? with_padded_sizes(problem, sizes.frames + 3, symbols) : problem,
+                                   filling.real, filling.label);
       });
       const auto run = trial.call(label, padded);
       if (!run) continue;

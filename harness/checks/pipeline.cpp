@@ -15,21 +15,25 @@ class Pipeline {
   bool run() {
     const Arrays& first = trial_.baseline().outputs();
     if (!first.contains("blank_occupancy") || !first.contains("symbol_occupancy")) return false;
-    const auto ranges = step("ranges", problem_of(Op::prune_ranges, {{"blank_occupancy", first.at("blank_occupancy")},
-                                                                     {"symbol_occupancy", first.at("symbol_occupancy")}}));
+    const auto ranges =
+        step("ranges", problem_of(Op::prune_ranges, {{"blank_occupancy", first.at("blank_occupancy")},
+                                                     {"symbol_occupancy", first.at("symbol_occupancy")}}));
     if (!ranges) return false;
     const Tensor windows = ranges->outputs().at("ranges").as(Dtype::int32);
     const Tensor zeros(simple_.dtype(), {sizes_.batch, sizes_.frames, windows.shape()[2], sizes_.classes});
     const auto gather = [&](const std::string& label, const Tensor& upstream) {
-      return step(label, problem_of(Op::prune_gather, {{"ranges", windows}, {"grad_am_pruned", upstream}, {"grad_lm_pruned", upstream}}));
+      return step(label, problem_of(Op::prune_gather,
+                                    {{"ranges", windows}, {"grad_am_pruned", upstream}, {"grad_lm_pruned", upstream}}));
     };
     const auto gathered = gather("gather", zeros);
     if (!gathered || !gathered->outputs().contains("lm_pruned")) return true;
 
-    const auto pruned = step("pruned loss", problem_of(Op::rnnt_pruned, {{"logits", joined(gathered->outputs())}, {"ranges", windows}}));
+    const auto pruned = step(
+        "pruned loss", problem_of(Op::rnnt_pruned, {{"logits", joined(gathered->outputs())}, {"ranges", windows}}));
     if (!pruned) return true;
     require_laws(*pruned);
-    if (pruned->outputs().contains("grad") && pruned->subject->is_ordinary()) gather("the gather's gradient", pruned->outputs().at("grad").as(simple_.dtype()));
+    if (pruned->outputs().contains("grad") && pruned->subject->is_ordinary())
+      gather("the gather's gradient", pruned->outputs().at("grad").as(simple_.dtype()));
     return true;
   }
 
@@ -48,7 +52,8 @@ class Pipeline {
 
   std::optional<Run> step(const std::string& label, const Problem& problem) {
     const Candidate::Traits& traits = trial_.candidate.traits();
-    std::optional<Run> run = trial_.call(label, trial_.subject.variant(label + " by " + traits.spec, [&] { return problem; }));
+    std::optional<Run> run =
+        trial_.call(label, trial_.subject.variant(label + " by " + traits.spec, [&] { return problem; }));
     if (run) trial_.require_accurate(*run);
     return run;
   }
@@ -59,7 +64,8 @@ class Pipeline {
     const std::vector<double> lm = gathered.at("lm_pruned").values();
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += lm[i];
     Tensor logits = Tensor::of(simple_.dtype(), gathered.at("am_pruned").shape(), sums);
-    for (const double sum : sums) joiner_rounding_ = std::fmax(joiner_rounding_, std::abs(sum) * facts(simple_.dtype()).unit_roundoff);
+    for (const double sum : sums)
+      joiner_rounding_ = std::fmax(joiner_rounding_, std::abs(sum) * facts(simple_.dtype()).unit_roundoff);
     return logits;
   }
 
@@ -67,14 +73,18 @@ class Pipeline {
     const Options& options = simple_.options;
     if (options.lm_only_scale != 0 || options.am_only_scale != 0 || options.zero_infinity) return;
     const Index width = pruned.episode.problem.sizes().width;
-    const auto allowed = [&](Subject& subject, Index b) { return subject.budget(trial_.settings.tolerance).allowed.at("loss").get(b); };
+    const auto allowed = [&](Subject& subject, Index b) {
+      return subject.budget(trial_.settings.tolerance).allowed.at("loss").get(b);
+    };
     for (Index b = 0; b < sizes_.batch; ++b) {
       const double full = trial_.baseline().outputs().at("loss").get(b);
       const double loss = pruned.outputs().at("loss").get(b);
       const auto scores = static_cast<double>(simple_.frames(b) + simple_.symbols(b));
       const double slack = allowed(trial_.subject, b) + allowed(*pruned.subject, b) + 2 * scores * joiner_rounding_;
       const auto require = [&](bool holds, const char* law) {
-        if (!holds) trial_.diverge(pruned, "broken_law", fmt::format("{}: sequence {} has {:.9g} pruned, and {:.9g} in full", law, b, loss, full));
+        if (!holds)
+          trial_.diverge(pruned, "broken_law",
+                         fmt::format("{}: sequence {} has {:.9g} pruned, and {:.9g} in full", law, b, loss, full));
       };
       if (std::isnan(full) || simple_.frames(b) == 0) continue;
       require(!(loss < full - slack), "pruning cannot lower the loss");

@@ -11,7 +11,8 @@ std::string shape_fault(const Problem& problem, const Arrays& outputs) {
     const auto array = std::ranges::find(op.outputs, name, &ArraySpec::name);
     if (array == op.outputs.end()) return fmt::format("it returned '{}', which is no output of {}", name, op.name);
     const Shape shape = array->shape(problem.sizes());
-    if (tensor.shape() != shape) return fmt::format("{} has shape {}; expected {}", name, to_string(tensor.shape()), to_string(shape));
+    if (tensor.shape() != shape)
+      return fmt::format("{} has shape {}; expected {}", name, to_string(tensor.shape()), to_string(shape));
   }
   return "";
 }
@@ -41,9 +42,11 @@ const Run& Trial::baseline() {
 
 void Trial::begin_check() { history_ = {baseline().episode}; }
 
-Run Trial::record(const std::string& label, const Problem& given, Subject* judged_by, const Conditions& conditions, Outcome outcome) {
+Run Trial::record(const std::string& label, const Problem& given, Subject* judged_by, const Conditions& conditions,
+                  Outcome outcome) {
   // Misshapen outputs cannot stand in a problem file.
-  history_.push_back({label, given, judged_by != nullptr && shape_fault(given, outcome.outputs).empty() ? outcome.outputs : Arrays()});
+  history_.push_back(
+      {label, given, judged_by != nullptr && shape_fault(given, outcome.outputs).empty() ? outcome.outputs : Arrays()});
   return {history_.back(), judged_by, conditions, std::move(outcome), std::ssize(history_) - 1};
 }
 
@@ -83,8 +86,9 @@ void Trial::require_same_bits(const Run& run, const Arrays& earlier) const {
   const Spread spread = bit_spread(earlier, run.outputs());
   if (spread.count == 0) return;
   diverge(run, "different_bits",
-          fmt::format("differs between runs by {:.0f} ulps: {}{} was {:.9g}, then {:.9g}; {} elements differ", spread.ulps, spread.output,
-                      to_string(unravel(spread.at, earlier.at(spread.output).shape())), spread.one, spread.other, spread.count));
+          fmt::format("differs between runs by {:.0f} ulps: {}{} was {:.9g}, then {:.9g}; {} elements differ",
+                      spread.ulps, spread.output, to_string(unravel(spread.at, earlier.at(spread.output).shape())),
+                      spread.one, spread.other, spread.count));
 }
 
 bool Trial::require_unchanged(const Run& run, const Arrays& earlier) const {

@@ -51,7 +51,8 @@ class Trial {
   /// Calls the candidate, and requires an answer. Returns nothing if it does not support the call.
   std::optional<Run> call(const std::string& label, Subject& problem, Conditions conditions = {});
   /// Records a call that the check made itself.
-  Run record(const std::string& label, const Problem& problem, Subject* judged_by, const Conditions& conditions, Outcome outcome);
+  Run record(const std::string& label, const Problem& problem, Subject* judged_by, const Conditions& conditions,
+             Outcome outcome);
   /// Gives each call its own order of threads on the emulator.
   [[nodiscard]] Conditions scheduled(Conditions conditions) const;
 

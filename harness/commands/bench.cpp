@@ -35,11 +35,15 @@ BenchShape make_shape(const std::string& name, const std::string& op, Sizes size
 
 std::vector<BenchShape> choose_shapes(const std::vector<std::string>& patterns) {
   std::vector<BenchShape> built_in{
-      make_shape("ctc/tiny", "ctc", {1, 16, 4, 8}),          make_shape("ctc/ocr", "ctc", {64, 128, 24, 100}),
-      make_shape("ctc/characters", "ctc", {32, 800, 200, 32}), make_shape("ctc/subwords", "ctc", {32, 400, 80, 500}),
-      make_shape("ctc/large_vocabulary", "ctc", {32, 250, 40, 5000}), make_shape("ctc/long_form", "ctc", {4, 8000, 1500, 32}),
+      make_shape("ctc/tiny", "ctc", {1, 16, 4, 8}),
+      make_shape("ctc/ocr", "ctc", {64, 128, 24, 100}),
+      make_shape("ctc/characters", "ctc", {32, 800, 200, 32}),
+      make_shape("ctc/subwords", "ctc", {32, 400, 80, 500}),
+      make_shape("ctc/large_vocabulary", "ctc", {32, 250, 40, 5000}),
+      make_shape("ctc/long_form", "ctc", {4, 8000, 1500, 32}),
   };
-  for (const std::string op : {"rnnt", "rnnt_simple", "rnnt_pruned", "pipeline"}) built_in.push_back(make_shape(op + "/librispeech", op, {30, 440, 105, 500}));
+  for (const std::string op : {"rnnt", "rnnt_simple", "rnnt_pruned", "pipeline"})
+    built_in.push_back(make_shape(op + "/librispeech", op, {30, 440, 105, 500}));
   if (patterns.empty()) return built_in;
 
   std::vector<BenchShape> chosen;
@@ -50,15 +54,19 @@ std::vector<BenchShape> choose_shapes(const std::vector<std::string>& patterns) 
       Sizes sizes;
       int length = 0;
       const char* text = pattern.c_str() + colon + 1;
-      const bool parsed = std::sscanf(text, "%9ld,%9ld,%9ld,%9ld%n", &sizes.batch, &sizes.frames, &sizes.symbols, &sizes.classes, &length) == 4 && text[length] == '\0';
+      const bool parsed = std::sscanf(text, "%9ld,%9ld,%9ld,%9ld%n", &sizes.batch, &sizes.frames, &sizes.symbols,
+                                      &sizes.classes, &length) == 4 &&
+                          text[length] == '\0';
       if (!parsed || sizes.batch < 1 || sizes.frames < 1 || sizes.symbols < 0 || sizes.classes < 2) {
-        refuse("--shape is '", pattern, "'; expected OP:B,T,U,V, such as ctc:32,400,80,500, with B and T from 1 and V from 2");
+        refuse("--shape is '", pattern,
+               "'; expected OP:B,T,U,V, such as ctc:32,400,80,500, with B and T from 1 and V from 2");
       }
       chosen.push_back(make_shape(pattern, pattern.substr(0, colon), sizes));
     }
     std::vector<std::string> names;
     for (const BenchShape& shape : built_in) {
-      if (fnmatch(pattern.c_str(), names.emplace_back(shape.name).c_str(), FNM_LEADING_DIR) == 0) chosen.push_back(shape);
+      if (fnmatch(pattern.c_str(), names.emplace_back(shape.name).c_str(), FNM_LEADING_DIR) == 0)
+        chosen.push_back(shape);
     }
     if (chosen.size() == before) refuse_unknown("shape", pattern, names);
   }
@@ -82,7 +90,8 @@ double bytes_moved(const Problem& problem) {
   for (const ArraySpec& array : spec(problem.op).inputs) {
     if (array.role != Role::data) continue;
     bytes += 3 * problem[array.name].byte_count();
-    for_each_padding(problem, array, [&](Index /*first*/, Index count) { bytes -= 2 * count * facts(problem.dtype()).bytes; });
+    for_each_padding(problem, array,
+                     [&](Index /*first*/, Index count) { bytes -= 2 * count * facts(problem.dtype()).bytes; });
   }
   return static_cast<double>(bytes);
 }
@@ -93,14 +102,17 @@ struct Result {
   std::string route;
   Timing timing;
 
-  [[nodiscard]] double quantile(double share) const { return timing.seconds[static_cast<std::size_t>(share * static_cast<double>(timing.seconds.size()))]; }
+  [[nodiscard]] double quantile(double share) const {
+    return timing.seconds[static_cast<std::size_t>(share * static_cast<double>(timing.seconds.size()))];
+  }
 };
 
 Result measure(Subject& subject, Candidate& candidate, const Arguments& arguments) {
   Trial trial(subject, candidate, {tolerance_for(candidate, std::nullopt), arguments.run.placement});
   const Judgement judgement = judge(trial, {"accuracy", "pipeline"}, false);
   Result result{&candidate, judgement.record.verdict, judgement.record.route, {{}, 0, judgement.record.note}};
-  if (result.verdict == Verdict::diverged) result.timing.note = "wrong, so not timed: " + judgement.findings[0].second.kind;
+  if (result.verdict == Verdict::diverged)
+    result.timing.note = "wrong, so not timed: " + judgement.findings[0].second.kind;
   if (result.verdict == Verdict::pass || result.verdict == Verdict::inconclusive) {
     result.timing = candidate.time(subject.problem, arguments.seconds > 0 ? arguments.seconds : 0.3);
   }
@@ -120,23 +132,28 @@ class Bench {
       environment.insert(traits.environment.begin(), traits.environment.end());
       if (!bandwidth_.contains(traits.device)) bandwidth_[traits.device] = copy_bandwidth(*open_device(traits.device));
     }
-    results_ = {{"environment", environment}, {"copy_bytes_per_second", bandwidth_}, {"results", nlohmann::json::array()}};
+    results_ = {
+        {"environment", environment}, {"copy_bytes_per_second", bandwidth_}, {"results", nlohmann::json::array()}};
     for (const auto& [device, bytes] : bandwidth_) {
-      fmt::print("{} ({}) copies {:.0f} GB/s\n", device, environment[device == "cpu" || !environment.contains("gpu") ? "cpu" : "gpu"], bytes / 1e9);
+      fmt::print("{} ({}) copies {:.0f} GB/s\n", device,
+                 environment[device == "cpu" || !environment.contains("gpu") ? "cpu" : "gpu"], bytes / 1e9);
     }
-    fmt::print("{:<26}{:<9}{:<13}{:>11}{:>8}{:>10}{:>9}{:>9}  {}\n", "shape", "dtype", "candidate", "median ms", "spread", "peak MiB", "vs peer", "of copy", "note");
+    fmt::print("{:<26}{:<9}{:<13}{:>11}{:>8}{:>10}{:>9}{:>9}  {}\n", "shape", "dtype", "candidate", "median ms",
+               "spread", "peak MiB", "vs peer", "of copy", "note");
   }
 
   void run(const BenchShape& shape, Dtype dtype) {
     if (recipe_job({}, shape.name, shape.recipe, 0, dtype).bytes(false) > 0.9 * usable_memory()) {
       return fmt::print("{:<26}{:<9}not run: it does not fit this machine's memory\n", shape.name, facts(dtype).name);
     }
-    Subject subject(generate(shape.recipe, 0, dtype), std::ranges::any_of(candidates_, [](const auto& candidate) { return !candidate->traits().ours; }));
+    Subject subject(generate(shape.recipe, 0, dtype),
+                    std::ranges::any_of(candidates_, [](const auto& candidate) { return !candidate->traits().ours; }));
     std::vector<Result> results;
     double best_peer = HUGE_VAL;
     for (const auto& candidate : candidates_) {
       const Result& result = results.emplace_back(measure(subject, *candidate, arguments_));
-      if (!candidate->traits().ours && !result.timing.seconds.empty()) best_peer = std::min(best_peer, result.quantile(0.5));
+      if (!candidate->traits().ours && !result.timing.seconds.empty())
+        best_peer = std::min(best_peer, result.quantile(0.5));
     }
     for (const Result& result : results) {
       if (result.verdict != Verdict::unsupported) report(shape.name, subject.problem, result, best_peer);
@@ -145,7 +162,8 @@ class Bench {
   }
 
   [[nodiscard]] int finish() const {
-    if (!arguments_.json.empty()) replace_file(arguments_.json, results_.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    if (!arguments_.json.empty())
+      replace_file(arguments_.json, results_.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
     return diverged_ ? 1 : timed_ ? 0 : 125;
   }
 
@@ -153,9 +171,15 @@ class Bench {
   void report(const std::string& shape, const Problem& problem, const Result& result, double best_peer) {
     const Candidate::Traits& traits = result.candidate->traits();
     const Sizes sizes = problem.sizes();
-    nlohmann::json& row = results_["results"].emplace_back(nlohmann::json{
-        {"shape", shape}, {"sizes", {sizes.batch, sizes.frames, sizes.symbols, sizes.classes}}, {"dtype", facts(problem.dtype()).name},
-        {"candidate", traits.spec}, {"device", traits.device}, {"verdict", to_string(result.verdict)}, {"route", result.route}, {"note", result.timing.note}});
+    nlohmann::json& row = results_["results"].emplace_back(
+        nlohmann::json{{"shape", shape},
+                       {"sizes", {sizes.batch, sizes.frames, sizes.symbols, sizes.classes}},
+                       {"dtype", facts(problem.dtype()).name},
+                       {"candidate", traits.spec},
+                       {"device", traits.device},
+                       {"verdict", to_string(result.verdict)},
+                       {"route", result.route},
+                       {"note", result.timing.note}});
     fmt::print("{:<26}{:<9}{:<13}", shape, facts(problem.dtype()).name, printable(traits.spec));
     diverged_ |= result.verdict == Verdict::diverged;
     if (result.timing.seconds.empty()) return fmt::print(" {}\n", printable(result.timing.note));
@@ -164,7 +188,11 @@ class Bench {
     const double median = result.quantile(0.5);
     const double spread = (result.quantile(0.75) - result.quantile(0.25)) / median;
     const double share = bytes_moved(problem) / median / bandwidth_.at(traits.device);
-    row.update({{"median_seconds", median}, {"spread", spread}, {"peak_bytes", result.timing.peak_bytes}, {"speedup_over_best_peer", best_peer / median}, {"share_of_copy_bandwidth", share}});
+    row.update({{"median_seconds", median},
+                {"spread", spread},
+                {"peak_bytes", result.timing.peak_bytes},
+                {"speedup_over_best_peer", best_peer / median},
+                {"share_of_copy_bandwidth", share}});
     fmt::print("{:>11.4f}{:>7.0f}%{:>10}{:>9}{:>8.0f}%  {}\n", 1e3 * median, 100 * spread,
                result.timing.peak_bytes > 0 ? fmt::format("{:.1f}", result.timing.peak_bytes / mib) : "-",
                best_peer < HUGE_VAL ? fmt::format("{:.2f}x", best_peer / median) : "-", 100 * share,

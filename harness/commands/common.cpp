@@ -6,7 +6,8 @@
 namespace losscheck {
 
 void write_results(const Arguments& arguments, const RunRecord& run) {
-  for (const auto& [path, format] : {std::pair(arguments.json, &to_json), std::pair(arguments.junit, &to_junit), std::pair(arguments.markdown, &to_markdown)}) {
+  for (const auto& [path, format] : {std::pair(arguments.json, &to_json), std::pair(arguments.junit, &to_junit),
+                                     std::pair(arguments.markdown, &to_markdown)}) {
     if (path.empty()) continue;
     require_writable(std::filesystem::path(path).parent_path());
     replace_file(path, format(run));
@@ -16,14 +17,16 @@ void write_results(const Arguments& arguments, const RunRecord& run) {
 void require_report_folder(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::path existing = folder;
-  while (!existing.empty() && !std::filesystem::exists(std::filesystem::symlink_status(existing, error))) existing = existing.parent_path();
+  while (!existing.empty() && !std::filesystem::exists(std::filesystem::symlink_status(existing, error)))
+    existing = existing.parent_path();
   within("--out " + folder.string(), [&] { require_writable(existing.empty() ? "." : existing); });
 }
 
 void require_distinct(const std::string& output, const std::vector<std::string>& inputs) {
   for (const std::string& input : inputs) {
     std::error_code error;
-    if (std::filesystem::equivalent(output, input, error)) refuse(output, " is also an input, and would be overwritten; name another file");
+    if (std::filesystem::equivalent(output, input, error))
+      refuse(output, " is also an input, and would be overwritten; name another file");
   }
 }
 

@@ -33,7 +33,8 @@ int fingerprints_command(const Arguments& arguments) {
     const std::string hash = fingerprint(outcome.outputs);
     text += fmt::format("{} {}\n", hash, name);
     ++(hash == recorded[name] ? same : different);
-    if (hash != recorded[name] && arguments.output.empty()) fmt::print("{}: {}, recorded {}\n", name, hash, recorded[name].empty() ? "nothing" : recorded[name]);
+    if (hash != recorded[name] && arguments.output.empty())
+      fmt::print("{}: {}, recorded {}\n", name, hash, recorded[name].empty() ? "nothing" : recorded[name]);
   }
   if (!arguments.output.empty()) {
     replace_file(arguments.output, text);

@@ -19,14 +19,16 @@ void list_cases(const Selection& selection) {
   std::string family;
   for (const Case& entry : with_variants ? match_cases(all, selection.cases) : all) {
     if (std::exchange(family, entry.family) != entry.family) {
-      fmt::print("  {:<26} {:<7} {}\n", printable(family), suites[static_cast<std::size_t>(entry.suite)], printable(entry.why));
+      fmt::print("  {:<26} {:<7} {}\n", printable(family), suites[static_cast<std::size_t>(entry.suite)],
+                 printable(entry.why));
     }
     if (with_variants) fmt::print("    {}\n", printable(entry.name));
   }
 }
 
 void print_entries(const Environment& entries, int indent) {
-  for (const auto& [name, value] : entries) fmt::print("{:{}}{:<{}} {}\n", "", indent, name, 22 - indent, printable(value));
+  for (const auto& [name, value] : entries)
+    fmt::print("{:{}}{:<{}} {}\n", "", indent, name, 22 - indent, printable(value));
 }
 
 }  // namespace

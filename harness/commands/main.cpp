@@ -17,7 +17,9 @@ class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", LOSSCHECK_VERSION);
-    app_.footer("Exit status: 0 something passed and nothing diverged, 1 divergence, 2 bad input or usage, 125 could not test.");
+    app_.footer(
+        "Exit status: 0 something passed and nothing diverged, 1 divergence, 2 bad input or usage, 125 could not "
+        "test.");
     if (const char* python = std::getenv("LOSSCHECK_PYTHON")) arguments_.run.placement.python = python;
     app_.require_subcommand(0, 1);
     add_run();
@@ -32,7 +34,8 @@ class CommandLine {
       return app_.exit(error) == 0 ? 0 : 2;
     }
     for (const CLI::Option* option : app_.get_options()) {
-      if (option->count() > 0 && command_ != run_command) refuse(option->get_name(), " stands before the command's name; put it after");
+      if (option->count() > 0 && command_ != run_command)
+        refuse(option->get_name(), " stands before the command's name; put it after");
     }
     if (!budget_.empty()) arguments_.selection.tolerance = parse_tolerance(budget_);
     if (atol_) arguments_.selection.tolerance = parse_tolerance(fmt::format("atol={},rtol={}", *atol_, rtol_));
@@ -62,15 +65,22 @@ class CommandLine {
   void add_candidates(CLI::App& app) {
     Placement& placement = arguments_.run.placement;
     add_list(app, "--candidate", arguments_.selection.candidates, "What to run; see verify list")->type_name("SPEC");
-    add_list(app, "--dtype", arguments_.selection.dtypes, "float32, float64, float16 or bfloat16, separated by commas")->delimiter(',');
+    add_list(app, "--dtype", arguments_.selection.dtypes, "float32, float64, float16 or bfloat16, separated by commas")
+        ->delimiter(',');
     app.add_option("--device", placement.device, "auto, cuda, cuda:N, or cpu (for our kernels, the emulator)");
-    app.add_option("--python", placement.python, "The interpreter for Python candidates (default: $LOSSCHECK_PYTHON, or python3)")->type_name("PATH");
-    app.add_option("--timeout", placement.timeout, "Seconds for one call of foreign code (default: 60, more on large problems)")->check(CLI::Range(1e-3, 1e6));
+    app.add_option("--python", placement.python,
+                   "The interpreter for Python candidates (default: $LOSSCHECK_PYTHON, or python3)")
+        ->type_name("PATH");
+    app.add_option("--timeout", placement.timeout,
+                   "Seconds for one call of foreign code (default: 60, more on large problems)")
+        ->check(CLI::Range(1e-3, 1e6));
   }
 
   void add_budget(CLI::App& app) {
-    CLI::Option* budget = app.add_option("--budget", budget_, "standard or strict (default: strict for our own code)")->check(CLI::IsMember({"standard", "strict"}));
-    CLI::Option* atol = app.add_option("--atol", atol_, "With --rtol, allow atol + rtol * |reference| instead")->excludes(budget);
+    CLI::Option* budget = app.add_option("--budget", budget_, "standard or strict (default: strict for our own code)")
+                              ->check(CLI::IsMember({"standard", "strict"}));
+    CLI::Option* atol =
+        app.add_option("--atol", atol_, "With --rtol, allow atol + rtol * |reference| instead")->excludes(budget);
     atol->needs(app.add_option("--rtol", rtol_, "See --atol")->needs(atol));
   }
 
@@ -82,18 +92,24 @@ class CommandLine {
 
   void add_reports(CLI::App& app) {
     app.add_option("--out", arguments_.run.out, "The folder for reports (default: divergences)")->type_name("DIR");
-    app.add_option("--max-report-mib", arguments_.run.max_report_mib, "Keep a report's arrays below this (default: 64)")->check(CLI::Range(0.0, 1e6));
+    app.add_option("--max-report-mib", arguments_.run.max_report_mib, "Keep a report's arrays below this (default: 64)")
+        ->check(CLI::Range(0.0, 1e6));
     add_budget(app);
     add_results(app);
   }
 
   void add_checks(CLI::App& app) {
-    add_list(app, "--check", arguments_.selection.checks, "Run only these checks; see verify list")->type_name("NAME")->delimiter(',');
-    app.add_option("--runs", arguments_.run.runs, "Identical runs whose bits are compared (default: 2)")->check(CLI::Range(1, 100000));
+    add_list(app, "--check", arguments_.selection.checks, "Run only these checks; see verify list")
+        ->type_name("NAME")
+        ->delimiter(',');
+    app.add_option("--runs", arguments_.run.runs, "Identical runs whose bits are compared (default: 2)")
+        ->check(CLI::Range(1, 100000));
   }
 
   void add_settings(CLI::App& app) {
-    add_list(app, "--set", arguments_.selection.settings, "What a dump lacks: op, blank, layout, reduction, dtype or an option")->type_name("NAME=VALUE");
+    add_list(app, "--set", arguments_.selection.settings,
+             "What a dump lacks: op, blank, layout, reduction, dtype or an option")
+        ->type_name("NAME=VALUE");
   }
 
   void add_cases(CLI::App& app) {
@@ -102,7 +118,8 @@ class CommandLine {
   }
 
   CLI::Option* add_seed(CLI::App& app, const char* description) {
-    return app.add_option("--seed", arguments_.selection.seed, description)->check(CLI::Range(Index{0}, Index{1} << 53U));
+    return app.add_option("--seed", arguments_.selection.seed, description)
+        ->check(CLI::Range(Index{0}, Index{1} << 53U));
   }
 
   void add_run() {
@@ -111,7 +128,9 @@ class CommandLine {
     app_.add_option("--input", selection.inputs, "Problem files to run, or reports to replay")->type_name("FILE");
     app_.add_option("--suite", selection.suite, "quick (the default), full or stress");
     add_candidates(app_);
-    app_.add_option("--seeds", selection.seeds, "Seeds 0 to N-1 (default: 2, and 1 for large cases)")->check(CLI::Range(1, 1000000))->excludes(add_seed(app_, "Only this seed"));
+    app_.add_option("--seeds", selection.seeds, "Seeds 0 to N-1 (default: 2, and 1 for large cases)")
+        ->check(CLI::Range(1, 1000000))
+        ->excludes(add_seed(app_, "Only this seed"));
     add_checks(app_);
     add_settings(app_);
     app_.add_flag("--fail-fast", arguments_.run.fail_fast, "Stop at the first divergence");
@@ -127,16 +146,19 @@ class CommandLine {
     add_candidates(eval);
     add_settings(eval);
 
-    CLI::App& check = add_command("check", "Judge the outputs stored in a dump; with two, say which side is wrong", check_command);
+    CLI::App& check =
+        add_command("check", "Judge the outputs stored in a dump; with two, say which side is wrong", check_command);
     check.add_option("FILE", arguments_.paths)->required()->expected(1, 2);
     add_settings(check);
     add_reports(check);
 
     CLI::App& show = add_command("show", "Explain a report, or a folder of them", show_command);
     show.add_option("REPORT", arguments_.paths)->required()->expected(1);
-    show.add_option("--html", arguments_.html, "Write a page, or for a folder an index and its pages")->type_name("FILE");
+    show.add_option("--html", arguments_.html, "Write a page, or for a folder an index and its pages")
+        ->type_name("FILE");
 
-    CLI::App& shrink = add_command("shrink", "Reduce a report's problem while the same check keeps failing", shrink_command);
+    CLI::App& shrink =
+        add_command("shrink", "Reduce a report's problem while the same check keeps failing", shrink_command);
     shrink.add_option("REPORT", arguments_.paths)->required()->expected(1);
     shrink.add_option("-o,--output", arguments_.output, "The report to write")->required();
     add_candidates(shrink);
@@ -155,7 +177,9 @@ class CommandLine {
 
   void add_tool_commands() {
     CLI::App& list = add_command("list", "Show the cases, checks and candidates", list_command);
-    list.add_option("WHAT", arguments_.paths, "Only this: cases, checks or candidates")->expected(1)->check(CLI::IsMember({"cases", "checks", "candidates"}));
+    list.add_option("WHAT", arguments_.paths, "Only this: cases, checks or candidates")
+        ->expected(1)
+        ->check(CLI::IsMember({"cases", "checks", "candidates"}));
     add_cases(list);
 
     CLI::App& fuzz = add_command("fuzz", "Judge random problems, biased to edges", fuzz_command);
@@ -169,21 +193,30 @@ class CommandLine {
 
     CLI::App& bench = add_command("bench", "Time loss and gradient, side by side", bench_command);
     add_candidates(bench);
-    add_list(bench, "--shape", arguments_.shapes, "A built-in shape's name or pattern, or OP:B,T,U,V")->type_name("SHAPE");
-    bench.add_option("--seconds", arguments_.seconds, "Timing for each result (default: 0.3)")->check(CLI::Range(1e-3, 1e4));
-    bench.add_option("--threads", arguments_.threads, "CPU threads, for us and for the peers")->check(CLI::Range(1, 4096));
+    add_list(bench, "--shape", arguments_.shapes, "A built-in shape's name or pattern, or OP:B,T,U,V")
+        ->type_name("SHAPE");
+    bench.add_option("--seconds", arguments_.seconds, "Timing for each result (default: 0.3)")
+        ->check(CLI::Range(1e-3, 1e4));
+    bench.add_option("--threads", arguments_.threads, "CPU threads, for us and for the peers")
+        ->check(CLI::Range(1, 4096));
     bench.add_option("--json", arguments_.json, "Write the results as JSON")->type_name("FILE");
 
-    CLI::App& prints = add_command("fingerprints", "Show that this machine's kernels give the recorded bits", fingerprints_command);
+    CLI::App& prints =
+        add_command("fingerprints", "Show that this machine's kernels give the recorded bits", fingerprints_command);
     prints.add_option("--device", arguments_.run.placement.device, "auto, cuda, cuda:N or cpu");
     prints.add_option("--suite", arguments_.selection.suite, "quick (the default) or full");
     prints.add_option("-o,--output", arguments_.output, "Write the fingerprints instead of comparing them");
 
     add_command("env", "Show the build, the machine and its GPUs", env_command);
-    add_command("worker", "", [](const Arguments& arguments) {
-      serve_as_worker(arguments.paths[0], arguments.paths[1]);
-      return 0;
-    }).group("")->add_option("SPEC", arguments_.paths)->required()->expected(2);
+    add_command("worker", "",
+                [](const Arguments& arguments) {
+                  serve_as_worker(arguments.paths[0], arguments.paths[1]);
+                  return 0;
+                })
+        .group("")
+        ->add_option("SPEC", arguments_.paths)
+        ->required()
+        ->expected(2);
   }
 
   CLI::App app_{"Tells whether a CTC or RNN-T implementation is right, and where it goes wrong.", "verify"};

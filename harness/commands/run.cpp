@@ -17,7 +17,8 @@ namespace {
 void parse_shard(const std::string& text, RunRecord& record) {
   constexpr int most_shards = 100000;
   int length = 0;
-  const bool parsed = std::sscanf(text.c_str(), "%6d/%6d%n", &record.shard, &record.shards, &length) == 2 && length == std::ssize(text);
+  const bool parsed =
+      std::sscanf(text.c_str(), "%6d/%6d%n", &record.shard, &record.shards, &length) == 2 && length == std::ssize(text);
   if (!parsed || record.shard < 1 || record.shard > record.shards || record.shards > most_shards) {
     refuse("--shard is '", text, "'; expected I/N, with I from 1 to N, and N at most ", most_shards);
   }
@@ -29,8 +30,8 @@ std::string configuration_of(const Arguments& arguments, const std::vector<Job>&
   for (const std::filesystem::path& file : arguments.selection.catalogues) text += fingerprint(file);
   if (!arguments.known.empty()) text += fingerprint(std::filesystem::path(arguments.known));
   for (const Job& job : jobs) {
-    text += fmt::format("\n{} {} {} {} {} {} {}", job.name, job.seed, facts(job.dtype).name, job.input_hash, job.candidates, job.checks,
-                        job.tolerance ? to_string(*job.tolerance) : "");
+    text += fmt::format("\n{} {} {} {} {} {} {}", job.name, job.seed, facts(job.dtype).name, job.input_hash,
+                        job.candidates, job.checks, job.tolerance ? to_string(*job.tolerance) : "");
   }
   return fingerprint_text(text + fmt::format("{}", arguments.selection.settings));
 }
@@ -53,16 +54,18 @@ class Session {
     arguments.run = placed(arguments);
   }
 
-  int run(const std::set<std::string>& candidates, const std::function<std::optional<Job>()>& next, std::size_t name_width,
-          bool only_failures, const std::function<double(double)>& progress) {
+  int run(const std::set<std::string>& candidates, const std::function<std::optional<Job>()>& next,
+          std::size_t name_width, bool only_failures, const std::function<double(double)>& progress) {
     Runner runner(arguments.run, record);
     std::size_t candidate_width = 0;
     for (const std::string& spec : candidates) {
       runner.add_candidate(spec);
       candidate_width = std::max(candidate_width, candidates.size() > 1 ? spec.size() : 0);
     }
-    if (record.emulated) print_emulator_notice();
-    else if (record.environment.contains("gpu")) fmt::print("Running on {}: {}\n", arguments.run.placement.device, record.environment.at("gpu"));
+    if (record.emulated)
+      print_emulator_notice();
+    else if (record.environment.contains("gpu"))
+      fmt::print("Running on {}: {}\n", arguments.run.placement.device, record.environment.at("gpu"));
 
     Table table(name_width, candidate_width, only_failures);
     runner.run(next, table, progress);
@@ -112,7 +115,8 @@ int run_command(const Arguments& arguments) {
 int fuzz_command(const Arguments& arguments) {
   const Selection& selection = arguments.selection;
   for (const std::string& check : selection.checks) std::ignore = find_check(check);
-  std::vector<Dtype> dtypes{Dtype::float32, Dtype::float32, Dtype::float32, Dtype::float64, Dtype::float64, Dtype::float16, Dtype::bfloat16};
+  std::vector<Dtype> dtypes{Dtype::float32, Dtype::float32, Dtype::float32, Dtype::float64,
+                            Dtype::float64, Dtype::float16, Dtype::bfloat16};
   if (!selection.dtypes.empty()) dtypes.clear();
   for (const std::string& name : selection.dtypes) dtypes.push_back(parse_real_dtype(name));
 
@@ -128,7 +132,8 @@ int fuzz_command(const Arguments& arguments) {
     if (made > 0 && share(0) >= 1) return std::nullopt;
     const std::uint64_t seed = selection.seed.value_or(0) + made++;
     const Recipe recipe = random_recipe(seed);
-    Job job = recipe_job(selection, fmt::format("fuzz/{}/{}", spec(recipe.op).name, seed), recipe, seed, Random(seed).pick(dtypes));
+    Job job = recipe_job(selection, fmt::format("fuzz/{}/{}", spec(recipe.op).name, seed), recipe, seed,
+                         Random(seed).pick(dtypes));
     job.selector = {"fuzz", "--count", "1", "--seed", std::to_string(seed)};
     return job;
   };
@@ -146,15 +151,19 @@ int merge_command(const Arguments& arguments) {
 }
 
 int known_command(const Arguments& arguments) {
-  if (arguments.reason.find_first_not_of(" \t") == std::string::npos) refuse("--reason is empty; say why these failures are accepted");
+  if (arguments.reason.find_first_not_of(" \t") == std::string::npos)
+    refuse("--reason is empty; say why these failures are accepted");
   require_distinct(arguments.output, arguments.paths);
   const RunRecord run = read_run(arguments.paths[0]);
   if (!run.complete) refuse(arguments.paths[0], ": this run did not finish");
   if (std::filesystem::exists(arguments.output) && run.known.size() != read_known_failures(arguments.output).size()) {
-    refuse(arguments.output, " holds entries that this run was not given, and they would be lost; rerun with --known, or name a new file");
+    refuse(
+        arguments.output,
+        " holds entries that this run was not given, and they would be lost; rerun with --known, or name a new file");
   }
   replace_file(arguments.output, to_known_failures(run, arguments.reason));
-  fmt::print("{} accepts the failures of {}\n", arguments.output, counted(run.count(Verdict::diverged) + run.count(Verdict::known), "problem"));
+  fmt::print("{} accepts the failures of {}\n", arguments.output,
+             counted(run.count(Verdict::diverged) + run.count(Verdict::known), "problem"));
   return 0;
 }
 

@@ -18,7 +18,8 @@ int show_folder(const std::filesystem::path& folder, const std::filesystem::path
     try {
       const Document report = read_report(file);
       fmt::print("{}: {}\n", printable(file), printable(report.text("pattern")));
-      const std::filesystem::path page = (index.stem().string() + "-pages") / file.lexically_relative(folder).replace_extension(".html");
+      const std::filesystem::path page =
+          (index.stem().string() + "-pages") / file.lexically_relative(folder).replace_extension(".html");
       entries.push_back({page, report.attributes});
       if (index.empty()) continue;
       require_writable((index.parent_path() / page).parent_path());
@@ -29,7 +30,9 @@ int show_folder(const std::filesystem::path& folder, const std::filesystem::path
     }
   }
   if (entries.empty()) refuse(folder.string(), ": it holds no reports");
-  std::ranges::stable_sort(entries, {}, [](const IndexEntry& entry) { return Document{entry.attributes, {}, {}}.text("pattern"); });
+  std::ranges::stable_sort(entries, {}, [](const IndexEntry& entry) {
+    return Document{entry.attributes, {}, {}}.text("pattern");
+  });
   if (!index.empty()) replace_file(index, html_index(entries));
   return status;
 }
@@ -45,7 +48,8 @@ int show_command(const Arguments& arguments) {
   } else {
     const Document report = read_report(path);
     fmt::print("{}", printable(within(path, [&] { return explain_fully(report); })));
-    if (!arguments.html.empty()) replace_file(arguments.html, within(path, [&] { return to_html(report, path.filename()); }));
+    if (!arguments.html.empty())
+      replace_file(arguments.html, within(path, [&] { return to_html(report, path.filename()); }));
   }
   if (!arguments.html.empty()) fmt::print("wrote {}\n", arguments.html);
   return status;

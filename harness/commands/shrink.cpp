@@ -37,7 +37,8 @@ class Oracle {
       if (finding) kind_ = finding->kind;
     }
     // A fault that shows on some runs gets enough attempts that it is seldom missed.
-    if (failures > 0 && !settings.fresh_process && (failures < tried || kind_ == "different_bits")) attempts_ = 4 * tried / failures;
+    if (failures > 0 && !settings.fresh_process && (failures < tried || kind_ == "different_bits"))
+      attempts_ = 4 * tried / failures;
     return failures > 0;
   }
 
@@ -72,7 +73,8 @@ class Oracle {
 int shrink_command(const Arguments& arguments) {
   const std::string& path = arguments.paths[0];
   const Selection& selection = arguments.selection;
-  if (selection.candidates.size() > 1 || selection.dtypes.size() > 1 || selection.checks.size() > 1) refuse("verify shrink takes one candidate, dtype and check");
+  if (selection.candidates.size() > 1 || selection.dtypes.size() > 1 || selection.checks.size() > 1)
+    refuse("verify shrink takes one candidate, dtype and check");
   require_distinct(arguments.output, arguments.paths);
   require_writable(std::filesystem::path(arguments.output).parent_path());
   const Job job = file_jobs(selection, path).front();
@@ -81,19 +83,26 @@ int shrink_command(const Arguments& arguments) {
 
   Oracle oracle(job, options);
   const Problem original = job.make();
-  if (!oracle.calibrate(original)) throw CannotTest(fmt::format("{} does not fail {} on {}, so there is nothing to shrink", job.candidates[0], job.checks[0], path));
-  const Problem smallest = shrink(original, [&](const Problem& problem) { return oracle.failure(problem, false).has_value(); });
+  if (!oracle.calibrate(original))
+    throw CannotTest(fmt::format("{} does not fail {} on {}, so there is nothing to shrink", job.candidates[0],
+                                 job.checks[0], path));
+  const Problem smallest =
+      shrink(original, [&](const Problem& problem) { return oracle.failure(problem, false).has_value(); });
   const std::optional<Finding> finding = oracle.failure(smallest, true);
   if (!finding) throw CannotTest("the fault shows too seldom to be shrunk; try more --runs");
 
   const Candidate::Traits& traits = oracle.candidate->traits();
-  const Origin origin{job.name, job.seed, traits.spec, traits.device, facts(job.dtype).name, to_string(oracle.settings.tolerance), job.input_hash};
+  const Origin origin{
+      job.name,      job.seed, traits.spec, traits.device, facts(job.dtype).name, to_string(oracle.settings.tolerance),
+      job.input_hash};
   std::vector<std::string> command{"verify", "--input", arguments.output};
   std::ranges::copy(judging_arguments(origin, job.checks[0], options), std::back_inserter(command));
-  const Document report = to_report(*finding, {origin, job.checks[0], shell_command(command), environment_with(traits.environment)}, INT64_MAX);
+  const Document report = to_report(
+      *finding, {origin, job.checks[0], shell_command(command), environment_with(traits.environment)}, INT64_MAX);
   replace_file(arguments.output, to_hdf5(report));
 
-  fmt::print("shrank {} to {}\n{}\n{}", sizes_text(original), sizes_text(smallest), printable(report.text("pattern")), printable(explain(report)));
+  fmt::print("shrank {} to {}\n{}\n{}", sizes_text(original), sizes_text(smallest), printable(report.text("pattern")),
+             printable(explain(report)));
   fmt::print("report:    {}\nreproduce: {}\n", arguments.output, report.text("reproduce"));
   const std::string snippet = python_snippet(report);
   if (!snippet.empty()) fmt::print("\n{}", snippet);

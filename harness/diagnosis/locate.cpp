@@ -20,8 +20,13 @@ struct Cell {
 class SequenceViews {
  public:
   SequenceViews(const Evidence& evidence, Index b)
-      : evidence_(evidence), problem_(evidence.subject.problem), b_(b), frames_(problem_.frames(b)), symbols_(problem_.symbols(b)) {
-    if (!spec(problem_.op).is_loss() || frames_ == 0 || std::isnan(evidence.subject.expected().at("loss").get(b))) return;
+      : evidence_(evidence),
+        problem_(evidence.subject.problem),
+        b_(b),
+        frames_(problem_.frames(b)),
+        symbols_(problem_.symbols(b)) {
+    if (!spec(problem_.op).is_loss() || frames_ == 0 || std::isnan(evidence.subject.expected().at("loss").get(b)))
+      return;
     for (const char* name : {"blank_score", "symbol_score", "alpha", "beta"}) {
       if (evidence.stages.contains(name)) add_stage(name);
     }
@@ -54,8 +59,10 @@ class SequenceViews {
 
  private:
   LatticeView& add_view(const std::string& name, const char* columns, const Shape& shape) {
-    LatticeView& view = views[name] = {columns, Tensor(Dtype::float64, shape), Tensor(Dtype::float64, shape), Tensor(Dtype::float32, shape)};
-    for (Tensor* tensor : {&view.reference, &view.candidate, &view.over_budget}) tensor->fill(0, tensor->size(), outside);
+    LatticeView& view = views[name] = {columns, Tensor(Dtype::float64, shape), Tensor(Dtype::float64, shape),
+                                       Tensor(Dtype::float32, shape)};
+    for (Tensor* tensor : {&view.reference, &view.candidate, &view.over_budget})
+      tensor->fill(0, tensor->size(), outside);
     return view;
   }
 
@@ -84,7 +91,10 @@ class SequenceViews {
     const std::vector<double> got = slice_of(evidence_.stages.at(name), b_);
     // A kernel may skip cells that no whole path goes through.
     const bool feasible = std::isfinite(evidence_.subject.expected().at("loss").get(b_));
-    const std::vector<double> partner = slice_of(stages.at(name == "alpha" ? "beta" : name == "beta" ? "alpha" : name), b_);
+    const std::vector<double> partner = slice_of(stages.at(name == "alpha"  ? "beta"
+                                                           : name == "beta" ? "alpha"
+                                                                            : name),
+                                                 b_);
     const double drift = evidence_.subject.budget(evidence_.tolerance).drift[b_];
     const double steps = is_lattice ? static_cast<double>(frames_ + symbols_) : 0;
     const DtypeFacts& working = facts(working_dtype(problem_.dtype()));
@@ -143,7 +153,8 @@ Location first_bad_stage(const Evidence& evidence, const SequenceViews& views, I
   if (const auto cell = views.first_bad({"beta"})) return {"beta", cell};
   const bool has_lattice = views.views.contains("alpha");
   if (loss_is_wrong && has_lattice) return {"loss", {}, "the lattice is right"};
-  if (const auto cell = views.first_bad({"blank_occupancy", "symbol_occupancy"})) return {has_lattice ? "occupancy" : "occupancy or earlier", cell};
+  if (const auto cell = views.first_bad({"blank_occupancy", "symbol_occupancy"}))
+    return {has_lattice ? "occupancy" : "occupancy or earlier", cell};
 
   const auto cell = views.first_bad({"gradient"});
   if (!cell) return {loss_is_wrong ? "loss" : "gradient", {}};
@@ -161,7 +172,8 @@ void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagno
   diagnosis.stage = location.stage;
   diagnosis.location = fmt::format("first bad stage: {}, in sequence {}", location.stage, first);
   if (const auto& cell = location.cell) {
-    diagnosis.location += fmt::format(", frame {}, {} {}", cell->frame, views.views.at(cell->view).columns, cell->column);
+    diagnosis.location +=
+        fmt::format(", frame {}, {} {}", cell->frame, views.views.at(cell->view).columns, cell->column);
   }
   if (!location.remark.empty()) diagnosis.location += "; " + location.remark;
 
@@ -171,7 +183,8 @@ void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagno
     views.views = worst.views;
   }
   diagnosis.views = std::move(views.views);
-  if (const auto& cell = location.cell) std::tie(diagnosis.view, diagnosis.frame, diagnosis.column) = std::tie(cell->view, cell->frame, cell->column);
+  if (const auto& cell = location.cell)
+    std::tie(diagnosis.view, diagnosis.frame, diagnosis.column) = std::tie(cell->view, cell->frame, cell->column);
 }
 
 }  // namespace losscheck

@@ -28,17 +28,23 @@ class Recovery {
       crossing_ = slack_ = 0;
       for (Index r = 0, u = problem_.window_start(b_, t); r < width && u <= problem_.symbols(b_); ++r, ++u) {
         std::vector<Index> used{problem_.options.blank};
-        if (is_ctc) used.insert(used.end(), labels_.begin(), labels_.end());
-        else if (u < problem_.symbols(b_)) used.push_back(labels_[u]);
+        if (is_ctc)
+          used.insert(used.end(), labels_.begin(), labels_.end());
+        else if (u < problem_.symbols(b_))
+          used.push_back(labels_[u]);
         if (!add_row((t * width + r) * classes_, used)) {
-          return {"gradient", fmt::format("no occupancies give the gradient of frame {}: its softmax term is wrong", t)};
+          return {"gradient",
+                  fmt::format("no occupancies give the gradient of frame {}: its softmax term is wrong", t)};
         }
       }
       if (std::abs(crossing_ - 1) > slack_) {
-        return {"beta or occupancy", fmt::format("the occupancies that the gradient implies sum to {:.6g} in frame {}, not to 1", crossing_, t)};
+        return {
+            "beta or occupancy",
+            fmt::format("the occupancies that the gradient implies sum to {:.6g} in frame {}, not to 1", crossing_, t)};
       }
     }
-    return {"beta or occupancy", "the occupancies that the gradient implies sum to 1 in each frame, but are spread wrongly"};
+    return {"beta or occupancy",
+            "the occupancies that the gradient implies sum to 1 in each frame, but are spread wrongly"};
   }
 
  private:
@@ -94,7 +100,9 @@ std::pair<std::string, std::string> read_gradient(const Evidence& evidence, Inde
   const Options& options = problem.options;
   const bool is_plain = options.normalize && !options.hat && options.clamp == 0 && options.fastemit_lambda == 0;
   const bool has_paths = std::isfinite(evidence.subject.expected().at("loss").get(sequence));
-  if (!is_plain || !has_paths || problem.op == Op::tdt || problem.op == Op::rnnt_simple || problem.grad_loss(sequence) == 0) return {"gradient or earlier", ""};
+  if (!is_plain || !has_paths || problem.op == Op::tdt || problem.op == Op::rnnt_simple ||
+      problem.grad_loss(sequence) == 0)
+    return {"gradient or earlier", ""};
   return Recovery(evidence, sequence).read();
 }
 

@@ -22,7 +22,8 @@ Tensor even_windows(const Problem& problem, const Sizes& sizes) {
   std::vector<Index> starts;
   for (Index b = 0; b < sizes.batch; ++b) {
     const Index last = std::max<Index>(problem.symbols(b) + 1 - sizes.width, 0);
-    for (Index t = 0; t < sizes.frames; ++t) starts.push_back(std::min(last, t * last / std::max<Index>(problem.frames(b) - 1, 1)));
+    for (Index t = 0; t < sizes.frames; ++t)
+      starts.push_back(std::min(last, t * last / std::max<Index>(problem.frames(b) - 1, 1)));
   }
   return ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
 }
@@ -30,7 +31,8 @@ Tensor even_windows(const Problem& problem, const Sizes& sizes) {
 /// Cut to these padded sizes. With `in_proportion` every length shrinks alike, which keeps a batch ragged.
 Problem cut_to(Problem problem, Index frames, Index symbols, bool in_proportion) {
   Sizes sizes = problem.sizes();
-  for (const auto& [name, from, to] : {std::tuple("input_lengths", sizes.frames, frames), std::tuple("target_lengths", sizes.symbols, symbols)}) {
+  for (const auto& [name, from, to] :
+       {std::tuple("input_lengths", sizes.frames, frames), std::tuple("target_lengths", sizes.symbols, symbols)}) {
     if (!problem.inputs.contains(name)) continue;
     Tensor& lengths = problem.inputs[name] = problem[name].clone();
     for (Index b = 0; b < sizes.batch; ++b) {
@@ -59,7 +61,8 @@ Problem with_classes(Problem problem, Index classes) {
     rank[v] = std::ssize(kept);
     kept.push_back(v);
   };
-  for (Index b = 0; problem.inputs.contains("targets") && b < sizes.batch; ++b) std::ranges::for_each(problem.labels(b), keep);
+  for (Index b = 0; problem.inputs.contains("targets") && b < sizes.batch; ++b)
+    std::ranges::for_each(problem.labels(b), keep);
   std::ranges::for_each(span_of(0, old_classes), keep);
   kept.resize(classes);
   std::ranges::sort(kept);
@@ -90,7 +93,8 @@ Problem with_classes(Problem problem, Index classes) {
 
 class Shrinker {
  public:
-  Shrinker(Problem problem, const std::function<bool(const Problem&)>& fails) : best_(std::move(problem)), fails_(fails) {}
+  Shrinker(Problem problem, const std::function<bool(const Problem&)>& fails)
+      : best_(std::move(problem)), fails_(fails) {}
 
   Problem run() {
     // Labels and values are simplified on the way too, since that can free a size that was stuck.
@@ -99,7 +103,8 @@ class Shrinker {
       shrink_batch();
       simplify_labels();
       shrink_lengths();
-      if (best_.op != Op::prune_ranges) least(1, best_.sizes().classes, [base = best_](Index n) { return with_classes(base, n); });
+      if (best_.op != Op::prune_ranges)
+        least(1, best_.sizes().classes, [base = best_](Index n) { return with_classes(base, n); });
       shrink_options();
       if (size() == cost) simplify_values();
       if (size() == cost) shrink_lengths();
@@ -110,7 +115,8 @@ class Shrinker {
  private:
   [[nodiscard]] double size() const {
     const Sizes sizes = best_.sizes();
-    return static_cast<double>(sizes.batch + sizes.frames + sizes.symbols + sizes.classes + std::ssize(changed_options(best_.options)));
+    return static_cast<double>(sizes.batch + sizes.frames + sizes.symbols + sizes.classes +
+                               std::ssize(changed_options(best_.options)));
   }
 
   bool attempt(const Problem& problem) {
@@ -145,7 +151,8 @@ class Shrinker {
     least(2, batch, [base = best_](Index n) { return select_sequences(base, span_of(0, n)); });
     batch = best_.sizes().batch;
     least(2, batch, [base = best_, batch](Index n) { return select_sequences(base, span_of(batch - n, n)); });
-    for (Index b = best_.sizes().batch; best_.sizes().batch > 2 && best_.sizes().batch <= most_tried_singly && b-- > 0;) {
+    for (Index b = best_.sizes().batch;
+         best_.sizes().batch > 2 && best_.sizes().batch <= most_tried_singly && b-- > 0;) {
       std::vector<Index> others = span_of(0, best_.sizes().batch);
       others.erase(others.begin() + b);
       attempt(select_sequences(best_, others));
@@ -157,7 +164,9 @@ class Shrinker {
       Sizes sizes = best_.sizes();
       // Both at once first: many faults need as many frames as symbols, or the other way round.
       const Index longer = std::max(sizes.frames, sizes.symbols);
-      least(1, longer, [=, base = best_](Index n) { return cut_to(base, std::min(n, sizes.frames), std::min(n, sizes.symbols), in_proportion); });
+      least(1, longer, [=, base = best_](Index n) {
+        return cut_to(base, std::min(n, sizes.frames), std::min(n, sizes.symbols), in_proportion);
+      });
       sizes = best_.sizes();
       least(0, sizes.symbols, [=, base = best_](Index n) { return cut_to(base, sizes.frames, n, in_proportion); });
       sizes = best_.sizes();
@@ -168,7 +177,8 @@ class Shrinker {
   }
 
   void shrink_options() {
-    for (const auto& option : changed_options(best_.options)) attempt({best_.op, without_option(best_.options, option.first), best_.inputs});
+    for (const auto& option : changed_options(best_.options))
+      attempt({best_.op, without_option(best_.options, option.first), best_.inputs});
     Problem unweighted = best_;
     if (unweighted.inputs.erase("grad_loss") > 0) attempt(unweighted);
   }
@@ -215,6 +225,8 @@ class Shrinker {
 
 }  // namespace
 
-Problem shrink(Problem problem, const std::function<bool(const Problem&)>& fails) { return Shrinker(std::move(problem), fails).run(); }
+Problem shrink(Problem problem, const std::function<bool(const Problem&)>& fails) {
+  return Shrinker(std::move(problem), fails).run();
+}
 
 }  // namespace losscheck

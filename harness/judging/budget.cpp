@@ -26,7 +26,8 @@ struct SequenceBudget {
 
 class Derivation {
  public:
-  Derivation(const Problem& problem, const reference::Answer& answer, const Conditioning& conditioning, const Tolerance& tolerance)
+  Derivation(const Problem& problem, const reference::Answer& answer, const Conditioning& conditioning,
+             const Tolerance& tolerance)
       : problem_(problem),
         answer_(answer),
         conditioning_(conditioning),
@@ -39,14 +40,18 @@ class Derivation {
 
   Budget run() {
     budget_.drift.resize(sizes_.batch);
-    for (Index b = 0; b < sizes_.batch; ++b) sequences_.push_back(spec(problem_.op).is_loss() ? loss_budget(b) : gather_budget());
+    for (Index b = 0; b < sizes_.batch; ++b)
+      sequences_.push_back(spec(problem_.op).is_loss() ? loss_budget(b) : gather_budget());
     for (const auto& [name, expected] : answer_.outputs) {
       const ArraySpec& array = *spec(problem_.op).find(name);
       if (array.role == Role::integer) continue;
-      Tensor& allowed = budget_.allowed[name] = Tensor(array.role == Role::loss ? Dtype::float64 : working_, expected.shape());
+      Tensor& allowed = budget_.allowed[name] =
+          Tensor(array.role == Role::loss ? Dtype::float64 : working_, expected.shape());
       if (array.role == Role::copy) continue;
-      if (array.role == Role::loss) fill_loss(allowed, expected);
-      else fill_rows(allowed, array, expected);
+      if (array.role == Role::loss)
+        fill_loss(allowed, expected);
+      else
+        fill_rows(allowed, array, expected);
     }
     return budget_;
   }
@@ -54,7 +59,8 @@ class Derivation {
  private:
   /// Plain sums, of at most T or R terms.
   [[nodiscard]] SequenceBudget gather_budget() const {
-    const double terms = tolerance_.kind == Tolerance::Kind::strict ? 12 : static_cast<double>(sizes_.frames + sizes_.width);
+    const double terms =
+        tolerance_.kind == Tolerance::Kind::strict ? 12 : static_cast<double>(sizes_.frames + sizes_.width);
     return {0, (terms + (working_ == Dtype::float64 ? static_cast<double>(sizes_.frames) : 0)) * unit_roundoff_, 0};
   }
 
@@ -83,7 +89,8 @@ class Derivation {
                 2 * unit_roundoff_ + inherited + reference_error + score_rounding};
     }
     budget.loss *= boost_;
-    if (tolerance_.kind != Tolerance::Kind::fixed && std::max(std::log1p(budget.relative), budget.absolute) > widest_conclusive_drift) {
+    if (tolerance_.kind != Tolerance::Kind::fixed &&
+        std::max(std::log1p(budget.relative), budget.absolute) > widest_conclusive_drift) {
       budget_.inconclusive = fmt::format("{} rounding could hide a wrong gradient", facts(working_).name);
     }
     return budget;
@@ -102,15 +109,19 @@ class Derivation {
     for (Index b = 0; b < sizes_.batch; ++b) {
       const double size = std::abs(expected.get(b));
       const bool overflows_to_zero = problem_.options.zero_infinity && size > facts(working_).largest;
-      const double derived = overflows_to_zero ? not_judged : sequences_[b].loss + (std::isfinite(size) ? storing(Role::loss, size) : 0);
-      allowed.set(b, tolerance_.kind == Tolerance::Kind::fixed && std::isfinite(size) ? tolerance_.atol + tolerance_.rtol * size : derived);
+      const double derived =
+          overflows_to_zero ? not_judged : sequences_[b].loss + (std::isfinite(size) ? storing(Role::loss, size) : 0);
+      allowed.set(b, tolerance_.kind == Tolerance::Kind::fixed && std::isfinite(size)
+                         ? tolerance_.atol + tolerance_.rtol * size
+                         : derived);
     }
   }
 
   /// Through the unigram, every sequence's rounding reaches every row of `lm`.
   [[nodiscard]] SequenceBudget widest() const {
     SequenceBudget all;
-    for (const SequenceBudget& one : sequences_) all = {0, std::fmax(all.relative, one.relative), std::fmax(all.absolute, one.absolute)};
+    for (const SequenceBudget& one : sequences_)
+      all = {0, std::fmax(all.relative, one.relative), std::fmax(all.absolute, one.absolute)};
     return all;
   }
 
@@ -130,13 +141,16 @@ class Derivation {
       for (Index row = range.begin(); row < range.end(); ++row) {
         const Index b = row / (rows / sizes_.batch);
         const SequenceBudget& budget = coupled && !std::isnan(sequences_[b].relative) ? shared : sequences_[b];
-        const double weight = is_gradient ? std::max(std::abs(problem_.grad_loss(b)) * boost_, answer_.row_weights.at(array.name).get(row)) : 1;
+        const double weight = is_gradient ? std::max(std::abs(problem_.grad_loss(b)) * boost_,
+                                                     answer_.row_weights.at(array.name).get(row))
+                                          : 1;
         const double floor = weight == 0 && std::isinf(budget.absolute) ? 0 : budget.absolute * weight;
         expected.read(row * columns, values);
         magnitudes.read(row * columns, limits);
         for (Index i = 0; i < columns; ++i) {
           const double derived = budget.relative * limits[i] + floor;
-          const double limit = derived + underflow + (std::isinf(derived) ? 0 : storing(array.role, std::abs(values[i]) + derived));
+          const double limit =
+              derived + underflow + (std::isinf(derived) ? 0 : storing(array.role, std::abs(values[i]) + derived));
           const bool fixed = tolerance_.kind == Tolerance::Kind::fixed && !std::isnan(budget.relative);
           limits[i] = fixed ? tolerance_.atol + tolerance_.rtol * std::abs(values[i]) : limit;
         }
@@ -144,7 +158,8 @@ class Derivation {
       }
     });
     // k2 replaces an am_only_scale of 0 by 1e-20, which leaves a trace in the padding.
-    const bool has_trace = array.name == "grad_lm" && problem_.options.lm_only_scale != 0 && tolerance_.kind != Tolerance::Kind::strict;
+    const bool has_trace =
+        array.name == "grad_lm" && problem_.options.lm_only_scale != 0 && tolerance_.kind != Tolerance::Kind::strict;
     if (coupled) return;
     const Index per_sequence = expected.size() / sizes_.batch;
     for_each_padding(problem_, array, [&](Index first, Index count) {
@@ -173,14 +188,18 @@ std::string to_string(const Tolerance& tolerance) {
 }
 
 Tolerance parse_tolerance(const std::string& text) {
-  if (text == "standard" || text == "strict") return {text == "strict" ? Tolerance::Kind::strict : Tolerance::Kind::standard};
+  if (text == "standard" || text == "strict")
+    return {text == "strict" ? Tolerance::Kind::strict : Tolerance::Kind::standard};
   Tolerance fixed{Tolerance::Kind::fixed};
-  if (std::sscanf(text.c_str(), "atol=%lf,rtol=%lf", &fixed.atol, &fixed.rtol) != 2) refuse_unknown("budget", text, {"standard", "strict"});
-  if (!(fixed.atol >= 0 && fixed.rtol >= 0 && std::isfinite(fixed.atol + fixed.rtol))) refuse(text, ": tolerances must be finite and not negative");
+  if (std::sscanf(text.c_str(), "atol=%lf,rtol=%lf", &fixed.atol, &fixed.rtol) != 2)
+    refuse_unknown("budget", text, {"standard", "strict"});
+  if (!(fixed.atol >= 0 && fixed.rtol >= 0 && std::isfinite(fixed.atol + fixed.rtol)))
+    refuse(text, ": tolerances must be finite and not negative");
   return fixed;
 }
 
-Budget derive_budget(const Problem& problem, const reference::Answer& answer, const Conditioning& conditioning, const Tolerance& tolerance) {
+Budget derive_budget(const Problem& problem, const reference::Answer& answer, const Conditioning& conditioning,
+                     const Tolerance& tolerance) {
   return Derivation(problem, answer, conditioning, tolerance).run();
 }
 

@@ -23,7 +23,8 @@ void add_element(OutputErrors& errors, Index at, double got, double expected, do
   if (error > errors.max_abs) std::tie(errors.max_abs, errors.max_abs_at) = std::pair(error, at);
   if (relative > errors.max_rel) std::tie(errors.max_rel, errors.max_rel_at) = std::pair(relative, at);
   if (excess > errors.over_budget) {
-    std::tie(errors.over_budget, errors.worst_at, errors.got, errors.expected, errors.allowed) = std::tuple(excess, at, got, expected, allowed);
+    std::tie(errors.over_budget, errors.worst_at, errors.got, errors.expected, errors.allowed) =
+        std::tuple(excess, at, got, expected, allowed);
   }
   errors.count_over += excess > 1 ? 1 : 0;
 }
@@ -44,7 +45,9 @@ OutputErrors join(const OutputErrors& first, const OutputErrors& second) {
 
 double error_over_budget(double got, double expected, double allowed, double largest) {
   if (is_match(got, expected) || std::isnan(allowed)) return 0;
-  if (std::isinf(got) && std::isfinite(expected) && got * expected > 0 && std::abs(expected) + std::fmin(allowed, largest / 1024) > largest) return 0;
+  if (std::isinf(got) && std::isfinite(expected) && got * expected > 0 &&
+      std::abs(expected) + std::fmin(allowed, largest / 1024) > largest)
+    return 0;
   if (!std::isfinite(got) || !std::isfinite(expected)) return HUGE_VAL;
   return std::isinf(allowed) ? 0 : std::abs(got - expected) / allowed;
 }
@@ -60,12 +63,14 @@ OutputErrors compare(const Tensor& got, const Tensor& expected, const Tensor& al
       for (std::size_t i = 0; i < count; ++i) {
         if (std::isnan(chunks[2][i])) continue;
         ++errors.compared;
-        if (chunks[0][i] != chunks[1][i]) add_element(errors, first + static_cast<Index>(i), chunks[0][i], chunks[1][i], chunks[2][i], largest);
+        if (chunks[0][i] != chunks[1][i])
+          add_element(errors, first + static_cast<Index>(i), chunks[0][i], chunks[1][i], chunks[2][i], largest);
       }
     }
     return errors;
   };
-  return tbb::parallel_reduce(tbb::blocked_range<Index>(0, expected.size(), 32 * chunk_size), OutputErrors(), compare_range, join);
+  return tbb::parallel_reduce(tbb::blocked_range<Index>(0, expected.size(), 32 * chunk_size), OutputErrors(),
+                              compare_range, join);
 }
 
 Arrays tolerate_conventions(const Problem& problem, Arrays outputs) {
@@ -114,7 +119,8 @@ Spread bit_spread(const Arrays& one, const Arrays& other) {
       if (gap <= widest) continue;
       widest = gap;
       const DtypeFacts& dtype = facts(left.dtype());
-      const double ulp = std::max(dtype.smallest, 2 * dtype.unit_roundoff * std::exp2(std::logb(std::max(std::abs(a), std::abs(b)))));
+      const double ulp =
+          std::max(dtype.smallest, 2 * dtype.unit_roundoff * std::exp2(std::logb(std::max(std::abs(a), std::abs(b)))));
       spread = {spread.count, name, i, a, b, std::isinf(gap) ? gap : gap / ulp};
     }
   }

@@ -32,7 +32,8 @@ void Conditioning::row(Index sequence, double occupancy, double offset, std::spa
   sequences_[sequence].row_rounding += occupancy * (pile(terms, unit_roundoff_) + offset);
 }
 
-// Addends within one rounding step of each other are rounded alike, so their errors add up; others add as a random walk.
+// Addends within one rounding step of each other are rounded alike, so their errors add up; others add as a random
+// walk.
 double Conditioning::pile(const std::vector<Weighted>& items, double bin_width) {
   std::vector<Weighted> bins(std::bit_ceil(2 * items.size() + 1), {-1, 0});
   double squares = 0;
@@ -40,7 +41,8 @@ double Conditioning::pile(const std::vector<Weighted>& items, double bin_width) 
     const double bin = std::floor(std::fmin(value / bin_width, 1e300));
     std::size_t slot = std::bit_cast<std::uint64_t>(bin) * 0x9e3779b97f4a7c15U;
     slot = (slot ^ (slot >> 31U)) * 0xbf58476d1ce4e5b9U >> 32U;
-    for (slot &= bins.size() - 1; bins[slot].value >= 0 && bins[slot].value != bin;) slot = (slot + 1) & (bins.size() - 1);
+    for (slot &= bins.size() - 1; bins[slot].value >= 0 && bins[slot].value != bin;)
+      slot = (slot + 1) & (bins.size() - 1);
     const double added = weight * std::fmin(1, value / bin_width);
     squares += added * (2 * bins[slot].weight + added);
     bins[slot] = {bin, bins[slot].weight + added};
@@ -59,7 +61,8 @@ double Conditioning::step_rounding(Index sequence, double log_total) const {
 double Conditioning::drift(Index sequence, double log_total) const {
   const Sequence& own = sequences_[sequence];
   const double step = step_rounding(sequence, log_total);
-  return 1.25 * step * (std::sqrt(own.steps) + pile(own.arcs, step) + own.steps / 32) + 2 * unit_roundoff_ * own.row_rounding;
+  return 1.25 * step * (std::sqrt(own.steps) + pile(own.arcs, step) + own.steps / 32) +
+         2 * unit_roundoff_ * own.row_rounding;
 }
 
 }  // namespace losscheck

@@ -14,7 +14,8 @@ std::vector<Index> near_best_starts(const Problem& problem, Index width, Index b
   // Wide enough for a sum of the window, or for the difference of two running sums over the frame.
   double frame_size = 0;
   for (std::size_t s = 0; s < scores.size(); s += width) frame_size += scores[s].size;
-  const double rounding = facts(working_dtype(problem.dtype())).unit_roundoff * (static_cast<double>(width) + 4) * (frame_size + scores.back().size);
+  const double rounding = facts(working_dtype(problem.dtype())).unit_roundoff * (static_cast<double>(width) + 4) *
+                          (frame_size + scores.back().size);
   const double best = std::ranges::max(scores, {}, &reference::StartScore::score).score;
   std::vector<Index> starts;
   for (Index s = 0; s < std::ssize(scores); ++s) {
@@ -29,7 +30,8 @@ bool is_reachable(const Problem& problem, const Sizes& sizes, Index b, const std
   const Index last = reference::final_start(problem, sizes.width, b);
   std::set<reference::BandState> states{{last, last}};
   for (Index t = sizes.frames; t-- > 0 && !states.empty();) {
-    const std::vector<Index> choices = t < problem.frames(b) - 1 ? near_best_starts(problem, sizes.width, b, t) : std::vector{last};
+    const std::vector<Index> choices =
+        t < problem.frames(b) - 1 ? near_best_starts(problem, sizes.width, b, t) : std::vector{last};
     std::set<reference::BandState> earlier;
     for (const reference::BandState& state : states) {
       for (const Index choice : choices) {
@@ -43,7 +45,8 @@ bool is_reachable(const Problem& problem, const Sizes& sizes, Index b, const std
   return !states.empty();
 }
 
-/// True if the windows hold a path. It follows the interval of positions that can be reached at the start of each frame.
+/// True if the windows hold a path. It follows the interval of positions that can be reached at the start of each
+/// frame.
 bool is_connected(const Problem& problem, Index width, Index b, const std::vector<Index>& starts) {
   const Topology topology = problem.options.rnnt_type;
   Index low = 0;

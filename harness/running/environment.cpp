@@ -16,7 +16,8 @@ namespace {
 std::string line_after(const char* path, const std::string& prefix) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
-    if (line.starts_with(prefix)) return line.substr(std::min(line.find_first_not_of(" \t:", prefix.size()), line.size()));
+    if (line.starts_with(prefix))
+      return line.substr(std::min(line.find_first_not_of(" \t:", prefix.size()), line.size()));
   }
   return "";
 }
@@ -34,8 +35,9 @@ Environment describe_host() {
                       {"cpu", line_after("/proc/cpuinfo", "model name")}};
   const std::string driver = line_after("/sys/module/nvidia/version", "");
   if (!driver.empty()) entries["nvidia_driver"] = driver;
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT", "CUBLAS_WORKSPACE_CONFIG",
-                           "NVIDIA_TF32_OVERRIDE", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "JAX_PLATFORMS"}) {
+  for (const char* name :
+       {"CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT",
+        "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "JAX_PLATFORMS"}) {
     if (const char* value = std::getenv(name)) entries[name] = value;
   }
   return entries;

@@ -41,7 +41,8 @@ void add_case_jobs(const Selection& selection, const Case& entry, std::vector<Jo
     for (int i = 0; i < seeds; ++i) {
       Job& job = jobs.emplace_back(recipe_job(selection, entry.name, recipe, selection.seed.value_or(i), dtype));
       job.selector = {"--case", entry.name, "--seed", std::to_string(job.seed)};
-      for (const std::filesystem::path& file : selection.catalogues) job.selector.insert(job.selector.end(), {"--catalogue", file});
+      for (const std::filesystem::path& file : selection.catalogues)
+        job.selector.insert(job.selector.end(), {"--catalogue", file});
     }
   }
 }
@@ -50,7 +51,8 @@ void add_case_jobs(const Selection& selection, const Case& entry, std::vector<Jo
 Selection replay_selection(Selection selection, const Document& report) {
   const std::string candidate = report.text("candidate");
   if (selection.candidates.empty() && !is_named_candidate(candidate)) {
-    refuse("this report is about ", candidate, ", and a file cannot choose code to run. To replay it, add --candidate; ",
+    refuse("this report is about ", candidate,
+           ", and a file cannot choose code to run. To replay it, add --candidate; ",
            "to judge the outputs stored in it, use verify check");
   }
   if (selection.candidates.empty()) selection.candidates = {candidate};
@@ -58,7 +60,8 @@ Selection replay_selection(Selection selection, const Document& report) {
   if (selection.dtypes.empty()) selection.dtypes = {report.text("dtype")};
   if (!selection.seed) selection.seed = static_cast<std::uint64_t>(std::clamp(report.number("seed"), 0.0, 0x1p53));
   const bool same_candidate = selection.candidates == std::vector{candidate};
-  if (!selection.tolerance && same_candidate && report.attributes.contains("budget")) selection.tolerance = parse_tolerance(report.text("budget"));
+  if (!selection.tolerance && same_candidate && report.attributes.contains("budget"))
+    selection.tolerance = parse_tolerance(report.text("budget"));
   return selection;
 }
 
@@ -69,7 +72,9 @@ double Job::bytes(bool emulated) const {
     double sum = 0;
     for (const ArraySpec& array : arrays) {
       const Shape shape = array.shape(sizes);
-      sum += array.role != role ? 0 : std::accumulate(shape.begin(), shape.end(), 1.0, [](double product, Index size) { return product * static_cast<double>(size); });
+      sum += array.role != role ? 0 : std::accumulate(shape.begin(), shape.end(), 1.0, [](double product, Index size) {
+        return product * static_cast<double>(size);
+      });
     }
     return sum;
   };
@@ -81,7 +86,8 @@ double Job::bytes(bool emulated) const {
   return per_input * elements(spec(op).inputs, Role::data) + per_cell * elements(spec(op).outputs, Role::occupancy) / 2;
 }
 
-Job recipe_job(const Selection& selection, const std::string& name, const Recipe& recipe, std::uint64_t seed, Dtype dtype) {
+Job recipe_job(const Selection& selection, const std::string& name, const Recipe& recipe, std::uint64_t seed,
+               Dtype dtype) {
   Job job = base_job(selection, name, seed, dtype);
   job.op = recipe.op;
   job.sizes = recipe.problem_sizes();
@@ -100,15 +106,20 @@ std::vector<Job> file_jobs(const Selection& asked, const std::string& path) {
       const std::vector<Case> cases = load_catalogue(selection.catalogues);
       const auto found = std::ranges::find(cases, document.text("case"), &Case::name);
       std::vector<Job> jobs;
-      if (found != cases.end()) add_case_jobs(selection, *found, jobs);
-      else refuse("this report was too large to keep its problem (", document.text("truncated"), "). Run the original: ", document.text("reproduce"));
+      if (found != cases.end())
+        add_case_jobs(selection, *found, jobs);
+      else
+        refuse("this report was too large to keep its problem (", document.text("truncated"),
+               "). Run the original: ", document.text("reproduce"));
       return jobs;
     }
 
     const Problem problem = to_dump(original_problem(document), parse_settings(selection.settings)).problem;
     const bool is_half = facts(problem.dtype()).bytes == 2;
     std::vector<Job> jobs;
-    for (const Dtype dtype : dtypes_for(selection, is_half ? std::vector{problem.dtype(), Dtype::float32, Dtype::float64} : std::vector<Dtype>())) {
+    for (const Dtype dtype :
+         dtypes_for(selection,
+                    is_half ? std::vector{problem.dtype(), Dtype::float32, Dtype::float64} : std::vector<Dtype>())) {
       Job& job = jobs.emplace_back(base_job(selection, path, selection.seed.value_or(0), dtype));
       job.op = problem.op;
       job.sizes = problem.sizes();
@@ -123,7 +134,8 @@ std::vector<Job> file_jobs(const Selection& asked, const std::string& path) {
 
 std::vector<Job> plan_jobs(const Selection& selection) {
   for (const std::string& check : selection.checks) std::ignore = find_check(check);
-  if (!selection.settings.empty() && selection.inputs.empty()) refuse("--set applies to the files of --input, and there are none");
+  if (!selection.settings.empty() && selection.inputs.empty())
+    refuse("--set applies to the files of --input, and there are none");
   std::vector<Job> jobs;
   if (!selection.cases.empty() || !selection.suite.empty() || selection.inputs.empty()) {
     std::vector<Case> cases = load_catalogue(selection.catalogues);
@@ -135,13 +147,17 @@ std::vector<Job> plan_jobs(const Selection& selection) {
     }
     for (const Case& entry : cases) add_case_jobs(selection, entry, jobs);
   }
-  for (const std::string& path : selection.inputs) std::ranges::move(file_jobs(selection, path), std::back_inserter(jobs));
+  for (const std::string& path : selection.inputs)
+    std::ranges::move(file_jobs(selection, path), std::back_inserter(jobs));
   return jobs;
 }
 
 std::vector<Job> take_shard(const std::vector<Job>& jobs, int shard, int shards) {
   // A small problem gets about 30 calls, and a large one 4. The dearest go first, each to the least loaded shard.
-  const auto work = [&](std::size_t i) { return static_cast<Index>(std::min(jobs[i].cost() <= small_cost ? 30 * (jobs[i].cost() + 2000) : 4 * jobs[i].cost(), 1e14)); };
+  const auto work = [&](std::size_t i) {
+    return static_cast<Index>(
+        std::min(jobs[i].cost() <= small_cost ? 30 * (jobs[i].cost() + 2000) : 4 * jobs[i].cost(), 1e14));
+  };
   std::vector<std::size_t> order(jobs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(), work);
@@ -162,7 +178,9 @@ std::vector<Job> take_shard(const std::vector<Job>& jobs, int shard, int shards)
 void choose_fresh_processes(std::vector<Job>& jobs) {
   // Plain enough for any candidate to support, and long enough for an order of summation to matter.
   constexpr double ideal_cost = 15000;
-  const auto distance = [](const Job& job) { return std::tuple(job.has_options, job.dtype != Dtype::float32, std::abs(job.cost() - ideal_cost)); };
+  const auto distance = [](const Job& job) {
+    return std::tuple(job.has_options, job.dtype != Dtype::float32, std::abs(job.cost() - ideal_cost));
+  };
   std::map<Op, Job*> chosen;
   for (Job& job : jobs) {
     Job*& best = chosen[job.op];

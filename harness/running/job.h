@@ -46,7 +46,8 @@ struct Selection {
 };
 
 [[nodiscard]] std::vector<Job> plan_jobs(const Selection& selection);
-[[nodiscard]] Job recipe_job(const Selection& selection, const std::string& name, const Recipe& recipe, std::uint64_t seed, Dtype dtype);
+[[nodiscard]] Job recipe_job(const Selection& selection, const std::string& name, const Recipe& recipe,
+                             std::uint64_t seed, Dtype dtype);
 /// The jobs for one problem file. A report gives the check, dtype, budget and candidate that `selection` leaves open.
 [[nodiscard]] std::vector<Job> file_jobs(const Selection& selection, const std::string& path);
 

@@ -16,13 +16,19 @@ bool passes_control(Trial& trial, Subject& failed) {
     recipe.op = problem.op;
     recipe.options = problem.options;
     recipe.options.blank = problem.options.blank == 0 ? 0 : 3;
-    recipe.sizes = {.batch = std::min<Index>(problem.sizes().batch, 2), .frames = 6, .symbols = 2, .classes = 4, .width = 3, .durations = 0};
+    recipe.sizes = {.batch = std::min<Index>(problem.sizes().batch, 2),
+                    .frames = 6,
+                    .symbols = 2,
+                    .classes = 4,
+                    .width = 3,
+                    .durations = 0};
     recipe.labels = Labels::alternating;
     recipe.weighted = problem.inputs.contains("grad_loss");
     return generate(recipe, 0, problem.dtype());
   });
   const Outcome outcome = trial.candidate.run(control.problem, {});
-  const bool answered = outcome.kind == Outcome::Kind::computed && shape_fault(control.problem, outcome.outputs).empty();
+  const bool answered =
+      outcome.kind == Outcome::Kind::computed && shape_fault(control.problem, outcome.outputs).empty();
   return answered && !diverges(compare(control, outcome.outputs, trial.settings.tolerance, !trial.is_ours()));
 }
 
@@ -39,14 +45,17 @@ Diagnosis diagnose_value(Trial& trial, const Run& run, const std::string& check)
   conditions.stages = true;
   const Problem& problem = run.subject->problem;
   const Arrays again = trial.candidate.run(problem, conditions).outputs;
-  const bool recurs = !shape_fault(problem, again).empty() || diverges(compare(*run.subject, again, trial.settings.tolerance, !trial.is_ours()));
+  const bool recurs = !shape_fault(problem, again).empty() ||
+                      diverges(compare(*run.subject, again, trial.settings.tolerance, !trial.is_ours()));
 
   std::optional<bool> control;
   const auto control_passes = [&] { return control ? *control : *(control = passes_control(trial, *run.subject)); };
   const Arrays outputs = trial.is_ours() ? run.outputs() : tolerate_conventions(problem, run.outputs());
-  Diagnosis diagnosis = diagnose({*run.subject, trial.settings.tolerance, outputs, run.conditions.poison, recurs ? again : Arrays(), control_passes});
+  Diagnosis diagnosis = diagnose({*run.subject, trial.settings.tolerance, outputs, run.conditions.poison,
+                                  recurs ? again : Arrays(), control_passes});
 
-  const bool is_special = run.number > 0 && !diverges(trial.errors_of(trial.baseline())) && diagnosis.pattern != "only in padding";
+  const bool is_special =
+      run.number > 0 && !diverges(trial.errors_of(trial.baseline())) && diagnosis.pattern != "only in padding";
   std::string overriding = is_special ? circumstance(check, run) : "";
   if (overriding.empty() && !recurs && run.conditions.poison == 0) overriding = "wrong on some runs only";
   if (!overriding.empty()) std::tie(diagnosis.pattern, diagnosis.evidence) = std::pair(overriding, "");
@@ -57,7 +66,8 @@ Diagnosis diagnose_run(Trial& trial, const Diverged& diverged, const std::string
   const Finding& finding = diverged.finding;
   const bool has_wrong_values = diverges(finding.errors) && finding.kind != "different_bits";
   Diagnosis diagnosis = has_wrong_values ? diagnose_value(trial, diverged.run, check) : Diagnosis();
-  if (diagnosis.pattern.empty() || (finding.kind != "wrong_value" && finding.kind != "nonzero_row_sum")) diagnosis.pattern = pattern_of_kind(finding);
+  if (diagnosis.pattern.empty() || (finding.kind != "wrong_value" && finding.kind != "nonzero_row_sum"))
+    diagnosis.pattern = pattern_of_kind(finding);
   return diagnosis;
 }
 
@@ -123,12 +133,17 @@ Judgement judge(Trial& trial, const std::vector<std::string>& checks, bool with_
   if (judgement.findings.empty()) {
     note_errors(record, trial.baseline_errors ? *trial.baseline_errors : trial.errors_of(baseline));
     record.note = record.checks.empty() ? "no check applies" : doubt(trial);
-    record.verdict = record.checks.empty() ? Verdict::unsupported : record.note.empty() ? Verdict::pass : Verdict::inconclusive;
+    record.verdict = record.checks.empty() ? Verdict::unsupported
+                     : record.note.empty() ? Verdict::pass
+                                           : Verdict::inconclusive;
   } else {
     record.verdict = Verdict::diverged;
   }
   if (!baseline.outcome.printed.empty()) {
-    Finding& notice = judgement.findings.emplace_back("accuracy", Finding{"printed", baseline.outcome.printed, baseline.episode, 0, {}, {}, {}, {}}).second;
+    Finding& notice =
+        judgement.findings
+            .emplace_back("accuracy", Finding{"printed", baseline.outcome.printed, baseline.episode, 0, {}, {}, {}, {}})
+            .second;
     notice.diagnosis.pattern = pattern_of_kind(notice);
   }
   record.batch_changed_bits = trial.batch_changed_bits;

@@ -21,7 +21,8 @@ struct RunOptions {
 [[nodiscard]] Divergence file_report(const Finding& finding, const ReportHeading& heading, const RunOptions& options);
 
 /// The arguments that choose a candidate and say how it is judged, for a command that reproduces a finding.
-[[nodiscard]] std::vector<std::string> judging_arguments(const Origin& origin, const std::string& check, const RunOptions& options);
+[[nodiscard]] std::vector<std::string> judging_arguments(const Origin& origin, const std::string& check,
+                                                         const RunOptions& options);
 [[nodiscard]] std::vector<std::string> tolerance_arguments(const std::optional<Tolerance>& asked);
 
 /// Takes jobs through the reference, the candidates and the checks. References are computed ahead on other threads;
@@ -33,7 +34,8 @@ class Runner {
   /// Starts a candidate, so that a bad name or a missing library shows before any work is done.
   void add_candidate(const std::string& spec);
   /// `next` gives jobs until it gives none. `progress` turns the work done so far into a share of the whole.
-  void run(const std::function<std::optional<Job>()>& next, Table& table, const std::function<double(double)>& progress);
+  void run(const std::function<std::optional<Job>()>& next, Table& table,
+           const std::function<double(double)>& progress);
 
   /// A job's part in the progress bar.
   [[nodiscard]] static double work_of(const Job& job) { return job.cost() + small_cost; }

@@ -11,7 +11,8 @@ namespace {
 /// The textbook on raw host buffers, as a plug-in would get them.
 class Specimen final : public NativeCandidate {
  public:
-  explicit Specimen(const Fault* fault) : NativeCandidate(kernels::open_emulator()), fault_(fault == nullptr ? Fault() : *fault) {
+  explicit Specimen(const Fault* fault)
+      : NativeCandidate(kernels::open_emulator()), fault_(fault == nullptr ? Fault() : *fault) {
     traits_.spec = fault == nullptr ? "textbook" : "fault:" + fault->name;
     traits_.built_in = true;
     traits_.reentrant = fault == nullptr;
@@ -69,7 +70,8 @@ const std::vector<Fault>& all_faults() {
 }
 
 const Fault* find_fault(const std::string& spec) {
-  const auto found = std::ranges::find_if(all_faults(), [&](const Fault& fault) { return spec == "fault:" + fault.name; });
+  const auto found =
+      std::ranges::find_if(all_faults(), [&](const Fault& fault) { return spec == "fault:" + fault.name; });
   return found == all_faults().end() ? nullptr : &*found;
 }
 

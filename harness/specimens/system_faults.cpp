@@ -33,7 +33,9 @@ void jitter(Tampering& run, Index b, std::uint64_t state) {
 }
 
 /// Reads the main input as if it were dense, from `data` on.
-void read_dense(Tampering& run, const std::byte* data) { std::copy_n(data, main_input(run).byte_count(), main_input(run).data()); }
+void read_dense(Tampering& run, const std::byte* data) {
+  std::copy_n(data, main_input(run).byte_count(), main_input(run).data());
+}
 
 void clamp_input(Tampering& run, const char* name, double low, double high) {
   if (!run.problem.inputs.contains(name)) return;
@@ -52,116 +54,206 @@ void repair_labels(Tampering& run, const std::function<bool(Index)>& is_bad) {
 
 std::vector<Fault> memory_faults() {
   return {
-      {.name = "stale_workspace", .check = "memory", .description = "the loss is added to a workspace that is never cleared",
-       .after = [](Tampering& run) { for_each_loss(run, [&](Index b) { change_loss(run, b, [&](double loss) { return loss + workspace_value(run); }); }); }},
-      {.name = "stale_maximum", .check = "memory", .description = "a running maximum starts from whatever the workspace holds",
-       .after = [](Tampering& run) {
-         for_each_loss(run, [&](Index b) { change_loss(run, b, [&](double loss) { return loss + std::fmax(workspace_value(run), 0); }); });
-       }},
-      {.name = "padding_unwritten", .check = "memory", .description = "the gradient's padding is never written",
+      {.name = "stale_workspace",
+       .check = "memory",
+       .description = "the loss is added to a workspace that is never cleared",
+       .after =
+           [](Tampering& run) {
+             for_each_loss(
+                 run, [&](Index b) { change_loss(run, b, [&](double loss) { return loss + workspace_value(run); }); });
+           }},
+      {.name = "stale_maximum",
+       .check = "memory",
+       .description = "a running maximum starts from whatever the workspace holds",
+       .after =
+           [](Tampering& run) {
+             for_each_loss(run, [&](Index b) {
+               change_loss(run, b, [&](double loss) { return loss + std::fmax(workspace_value(run), 0); });
+             });
+           }},
+      {.name = "padding_unwritten",
+       .check = "memory",
+       .description = "the gradient's padding is never written",
        .after = [](Tampering& run) { run.writes_padding = false; }},
-      {.name = "buffer_overrun", .check = "memory", .description = "it writes one byte past the loss",
-       .after = [](Tampering& run) {
-         // Only where there is a guard band to land in.
-         if (run.call.conditions.poison == 0 || !run.outputs.contains("loss") || run.call["loss"].data() == nullptr) return;
-         run.call["loss"].data()[run.call["loss"].shape[0] * facts(run.call["loss"].dtype).bytes] = std::byte{0};
-       }},
-      {.name = "input_overwritten", .check = "memory", .description = "it uses the logits as scratch space",
-       .after = [](Tampering& run) {
-         if (run.outputs.contains("grad") && run.call["logits"].data() != nullptr) *run.call["logits"].data() ^= std::byte{1};
-       }},
-      {.name = "padding_read", .check = "padding", .description = "padded frames are masked by multiplying them by 0",
-       .after = [](Tampering& run) {
-         if (!run.outputs.contains("grad")) return;
-         const Tensor& logits = run.given["logits"];
-         for_each_padding(run.given, spec(run.given.op).inputs.front(), [&](Index first, Index /*count*/) {
-           if (std::isnan(logits.get(first))) run.outputs.at("loss").set(unravel(first, logits.shape())[0], std::nan(""));
-         });
-       }},
-      {.name = "padded_label_read", .check = "padding", .description = "the label just past the target changes the loss if it is the blank",
-       .after = [](Tampering& run) {
-         for_each_loss(run, [&](Index b) {
-           const Index padded = run.given.sizes().symbols;
-           if (run.given.symbols(b) == padded || run.given["targets"].integer(b * padded + run.given.symbols(b)) != run.given.options.blank) return;
-           change_loss(run, b, [](double loss) { return loss + 0.01; });
-         });
-       }},
-      {.name = "out_of_memory", .check = "accuracy", .description = "it copies the logits so often that a long batch does not fit",
-       .before = [](Tampering& run) { if (main_input(run).size() > 50000) throw std::bad_alloc(); }},
-      {.name = "strides_ignored", .check = "layout", .description = "the logits are read as if they were contiguous",
+      {.name = "buffer_overrun",
+       .check = "memory",
+       .description = "it writes one byte past the loss",
+       .after =
+           [](Tampering& run) {
+             // Only where there is a guard band to land in.
+             if (run.call.conditions.poison == 0 || !run.outputs.contains("loss") || run.call["loss"].data() == nullptr)
+               return;
+             run.call["loss"].data()[run.call["loss"].shape[0] * facts(run.call["loss"].dtype).bytes] = std::byte{0};
+           }},
+      {.name = "input_overwritten",
+       .check = "memory",
+       .description = "it uses the logits as scratch space",
+       .after =
+           [](Tampering& run) {
+             if (run.outputs.contains("grad") && run.call["logits"].data() != nullptr)
+               *run.call["logits"].data() ^= std::byte{1};
+           }},
+      {.name = "padding_read",
+       .check = "padding",
+       .description = "padded frames are masked by multiplying them by 0",
+       .after =
+           [](Tampering& run) {
+             if (!run.outputs.contains("grad")) return;
+             const Tensor& logits = run.given["logits"];
+             for_each_padding(run.given, spec(run.given.op).inputs.front(), [&](Index first, Index /*count*/) {
+               if (std::isnan(logits.get(first)))
+                 run.outputs.at("loss").set(unravel(first, logits.shape())[0], std::nan(""));
+             });
+           }},
+      {.name = "padded_label_read",
+       .check = "padding",
+       .description = "the label just past the target changes the loss if it is the blank",
+       .after =
+           [](Tampering& run) {
+             for_each_loss(run, [&](Index b) {
+               const Index padded = run.given.sizes().symbols;
+               if (run.given.symbols(b) == padded ||
+                   run.given["targets"].integer(b * padded + run.given.symbols(b)) != run.given.options.blank)
+                 return;
+               change_loss(run, b, [](double loss) { return loss + 0.01; });
+             });
+           }},
+      {.name = "out_of_memory",
+       .check = "accuracy",
+       .description = "it copies the logits so often that a long batch does not fit",
+       .before =
+           [](Tampering& run) {
+             if (main_input(run).size() > 50000) throw std::bad_alloc();
+           }},
+      {.name = "strides_ignored",
+       .check = "layout",
+       .description = "the logits are read as if they were contiguous",
        .before = [](Tampering& run) { read_dense(run, run.call[spec(run.given.op).inputs.front().name].data()); }},
-      {.name = "alignment_assumed", .check = "layout", .description = "a vector load rounds the logits' address down",
-       .before = [](Tampering& run) {
-         const std::byte* data = run.call[spec(run.given.op).inputs.front().name].data();
-         const std::uintptr_t excess = reinterpret_cast<std::uintptr_t>(data) % 16;
-         if (excess != 0) read_dense(run, data - excess);
-       }},
-      {.name = "host_targets_crash", .check = "layout", .description = "targets on the host crash it",
-       .before = [](Tampering& run) { if (run.call.conditions.layout == Layout::host_indices) std::abort(); }, .crashes = true},
-      {.name = "empty_batch_crash", .check = "accuracy", .description = "an empty batch crashes it",
-       .before = [](Tampering& run) { if (run.given.sizes().batch == 0) std::abort(); }, .crashes = true},
+      {.name = "alignment_assumed",
+       .check = "layout",
+       .description = "a vector load rounds the logits' address down",
+       .before =
+           [](Tampering& run) {
+             const std::byte* data = run.call[spec(run.given.op).inputs.front().name].data();
+             const std::uintptr_t excess = reinterpret_cast<std::uintptr_t>(data) % 16;
+             if (excess != 0) read_dense(run, data - excess);
+           }},
+      {.name = "host_targets_crash",
+       .check = "layout",
+       .description = "targets on the host crash it",
+       .before =
+           [](Tampering& run) {
+             if (run.call.conditions.layout == Layout::host_indices) std::abort();
+           },
+       .crashes = true},
+      {.name = "empty_batch_crash",
+       .check = "accuracy",
+       .description = "an empty batch crashes it",
+       .before =
+           [](Tampering& run) {
+             if (run.given.sizes().batch == 0) std::abort();
+           },
+       .crashes = true},
   };
 }
 
 std::vector<Fault> order_faults() {
   return {
-      {.name = "race", .check = "repeatability", .description = "past one warp of positions, every third call reads a stale value",
-       .after = [](Tampering& run) {
-         static std::atomic<unsigned> calls;
-         if (run.given.sizes().symbols < 32 || ++calls % 3 != 0) return;
-         for_each_loss(run, [&](Index b) { if (run.given.symbols(b) >= 32) change_loss(run, b, [](double loss) { return loss + 0.5; }); });
-       }},
-      {.name = "float_atomics", .check = "repeatability", .description = "the gradient's low bits vary from run to run",
-       .after = [](Tampering& run) {
-         static std::atomic<std::uint64_t> calls;
-         for_each_loss(run, [&](Index b) { jitter(run, b, ++calls * 0x9e3779b97f4a7c15U); });
-       }},
-      {.name = "process_dependent", .check = "repeatability", .description = "the order of a sum is chosen anew in each process",
-       .after = [](Tampering& run) { for_each_loss(run, [&](Index b) { jitter(run, b, getpid() * 0x9e3779b97f4a7c15U); }); }},
-      {.name = "cached_lengths", .check = "repeatability", .description = "lengths are cached, with the shapes as the key",
-       .before = [](Tampering& run) {
-         static std::mutex mutex;
-         static std::pair<Shape, Tensor> cache;
-         if (run.given.op != Op::ctc) return;
-         const std::scoped_lock lock(mutex);
-         if (cache.first != main_input(run).shape()) cache = {main_input(run).shape(), run.problem["input_lengths"]};
-         run.problem.inputs["input_lengths"] = cache.second;
-       }},
-      {.name = "neighbour_leak", .check = "batch", .description = "a thousandth of each loss leaks into the next, shorter sequence",
-       .after = [](Tampering& run) {
-         for_each_loss(run, [&](Index b) {
-           if (b == 0 || run.given.frames(b) >= run.given.frames(b - 1)) return;
-           change_loss(run, b, [&](double loss) { return loss + run.outputs.at("loss").get(b - 1) / 1000; });
-         });
-       }},
-      {.name = "shared_scratch", .check = "concurrency", .description = "all threads share one scratch buffer",
-       .after = [](Tampering& run) {
-         static std::atomic<double> scratch;
-         if (!run.outputs.contains("loss") || run.outputs.at("loss").size() == 0) return;
-         scratch = run.outputs.at("loss").get(0);
-         if (run.call.conditions.side_stream) std::this_thread::sleep_for(std::chrono::milliseconds(2));
-         run.outputs.at("loss").set(0, scratch);
-       }},
+      {.name = "race",
+       .check = "repeatability",
+       .description = "past one warp of positions, every third call reads a stale value",
+       .after =
+           [](Tampering& run) {
+             static std::atomic<unsigned> calls;
+             if (run.given.sizes().symbols < 32 || ++calls % 3 != 0) return;
+             for_each_loss(run, [&](Index b) {
+               if (run.given.symbols(b) >= 32) change_loss(run, b, [](double loss) { return loss + 0.5; });
+             });
+           }},
+      {.name = "float_atomics",
+       .check = "repeatability",
+       .description = "the gradient's low bits vary from run to run",
+       .after =
+           [](Tampering& run) {
+             static std::atomic<std::uint64_t> calls;
+             for_each_loss(run, [&](Index b) { jitter(run, b, ++calls * 0x9e3779b97f4a7c15U); });
+           }},
+      {.name = "process_dependent",
+       .check = "repeatability",
+       .description = "the order of a sum is chosen anew in each process",
+       .after =
+           [](Tampering& run) {
+             for_each_loss(run, [&](Index b) { jitter(run, b, getpid() * 0x9e3779b97f4a7c15U); });
+           }},
+      {.name = "cached_lengths",
+       .check = "repeatability",
+       .description = "lengths are cached, with the shapes as the key",
+       .before =
+           [](Tampering& run) {
+             static std::mutex mutex;
+             static std::pair<Shape, Tensor> cache;
+             if (run.given.op != Op::ctc) return;
+             const std::scoped_lock lock(mutex);
+             if (cache.first != main_input(run).shape())
+               cache = {main_input(run).shape(), run.problem["input_lengths"]};
+             run.problem.inputs["input_lengths"] = cache.second;
+           }},
+      {.name = "neighbour_leak",
+       .check = "batch",
+       .description = "a thousandth of each loss leaks into the next, shorter sequence",
+       .after =
+           [](Tampering& run) {
+             for_each_loss(run, [&](Index b) {
+               if (b == 0 || run.given.frames(b) >= run.given.frames(b - 1)) return;
+               change_loss(run, b, [&](double loss) { return loss + run.outputs.at("loss").get(b - 1) / 1000; });
+             });
+           }},
+      {.name = "shared_scratch",
+       .check = "concurrency",
+       .description = "all threads share one scratch buffer",
+       .after =
+           [](Tampering& run) {
+             static std::atomic<double> scratch;
+             if (!run.outputs.contains("loss") || run.outputs.at("loss").size() == 0) return;
+             scratch = run.outputs.at("loss").get(0);
+             if (run.call.conditions.side_stream) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+             run.outputs.at("loss").set(0, scratch);
+           }},
   };
 }
 
 std::vector<Fault> input_faults() {
   return {
-      {.name = "label_unchecked", .check = "bad_input", .description = "a label past the vocabulary is used",
-       .before = [](Tampering& run) { repair_labels(run, [&](Index label) { return label >= run.given.sizes().classes; }); }},
-      {.name = "blank_label_accepted", .check = "bad_input", .description = "the blank is accepted as a label",
-       .before = [](Tampering& run) { repair_labels(run, [&](Index label) { return label == run.given.options.blank; }); }},
-      {.name = "length_unchecked", .check = "bad_input", .description = "a length past its axis is used",
-       .before = [](Tampering& run) { clamp_input(run, "input_lengths", -HUGE_VAL, static_cast<double>(run.given.sizes().frames)); }},
-      {.name = "range_unchecked", .check = "bad_input", .description = "a window past the last position is used",
-       .before = [](Tampering& run) {
-         if (!run.given.inputs.contains("ranges")) return;
-         const Sizes sizes = run.given.sizes();
-         Tensor& ranges = run.problem.inputs.at("ranges");
-         for (Index i = 0; i < ranges.size(); ++i) {
-           ranges.set(i, static_cast<double>(std::min(ranges.integer(i), sizes.symbols + 1 - sizes.width + i % sizes.width)));
-         }
-       }},
+      {.name = "label_unchecked",
+       .check = "bad_input",
+       .description = "a label past the vocabulary is used",
+       .before =
+           [](Tampering& run) { repair_labels(run, [&](Index label) { return label >= run.given.sizes().classes; }); }},
+      {.name = "blank_label_accepted",
+       .check = "bad_input",
+       .description = "the blank is accepted as a label",
+       .before =
+           [](Tampering& run) { repair_labels(run, [&](Index label) { return label == run.given.options.blank; }); }},
+      {.name = "length_unchecked",
+       .check = "bad_input",
+       .description = "a length past its axis is used",
+       .before =
+           [](Tampering& run) {
+             clamp_input(run, "input_lengths", -HUGE_VAL, static_cast<double>(run.given.sizes().frames));
+           }},
+      {.name = "range_unchecked",
+       .check = "bad_input",
+       .description = "a window past the last position is used",
+       .before =
+           [](Tampering& run) {
+             if (!run.given.inputs.contains("ranges")) return;
+             const Sizes sizes = run.given.sizes();
+             Tensor& ranges = run.problem.inputs.at("ranges");
+             for (Index i = 0; i < ranges.size(); ++i) {
+               ranges.set(i, static_cast<double>(
+                                 std::min(ranges.integer(i), sizes.symbols + 1 - sizes.width + i % sizes.width)));
+             }
+           }},
   };
 }
 
@@ -169,7 +261,8 @@ std::vector<Fault> input_faults() {
 
 std::vector<Fault> system_faults() {
   std::vector<Fault> faults;
-  for (const auto part : {memory_faults, order_faults, input_faults}) std::ranges::move(part(), std::back_inserter(faults));
+  for (const auto part : {memory_faults, order_faults, input_faults})
+    std::ranges::move(part(), std::back_inserter(faults));
   return faults;
 }
 

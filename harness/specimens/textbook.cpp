@@ -74,7 +74,8 @@ class Textbook {
       const Index to = t + durations_[i];
       const Index duration = scores_.index(t, u, sizes_.classes + i);
       const auto discount = static_cast<Real>(-options_.sigma);
-      if (to > t && (to < frames_ || (to == frames_ && u == symbols_))) visit(Arc{to, u, false, blank, duration, discount});
+      if (to > t && (to < frames_ || (to == frames_ && u == symbols_)))
+        visit(Arc{to, u, false, blank, duration, discount});
       if (u < symbols_ && to < frames_) visit(Arc{to, u + 1, true, label, duration, discount});
     }
     if (problem_.op == Op::tdt || blank < 0) return;
@@ -89,7 +90,8 @@ class Textbook {
   void for_each_ctc_arc(Index t, Index state, const Visitor& visit) const {
     for (Index to = state; to <= std::min(state + 2, columns_ - 1); ++to) {
       const bool is_label = to % 2 == 1;
-      if (to == state + 2 && (!is_label || (labels_[to / 2] == labels_[state / 2] && quirk_ != Quirk::skips_repeats))) continue;
+      if (to == state + 2 && (!is_label || (labels_[to / 2] == labels_[state / 2] && quirk_ != Quirk::skips_repeats)))
+        continue;
       visit(Arc{t + 1, to, is_label, scores_.index(t, 0, is_label ? labels_[to / 2] : options_.blank)});
     }
   }
@@ -120,7 +122,8 @@ class Textbook {
     for (Index t = frames_; t-- > 0;) {
       for (Index column = columns_; column-- > 0;) {
         Real& here = beta_[node(t, column)];
-        for_each_arc(t, column, [&](const Arc& arc) { here = log_add(here, score(arc) + beta_[node(arc.frame, arc.column)]); });
+        for_each_arc(t, column,
+                     [&](const Arc& arc) { here = log_add(here, score(arc) + beta_[node(arc.frame, arc.column)]); });
       }
     }
   }
@@ -139,7 +142,8 @@ class Textbook {
           const Index cell = (b_ * sizes_.frames + t) * stored.shape()[2] + u;
           const double earlier = stored.get(cell);
           stored.set(cell, earlier + occupancy);
-          if (quirk_ == Quirk::counts_overwrite && is_ctc_ && arc.is_symbol) scores_.counts[arc.use] = static_cast<Real>(earlier);
+          if (quirk_ == Quirk::counts_overwrite && is_ctc_ && arc.is_symbol)
+            scores_.counts[arc.use] = static_cast<Real>(earlier);
           for (const Index use : {arc.use, arc.second_use}) {
             if (use >= 0) scores_.counts[use] += arc.is_symbol ? boost * occupancy : occupancy;
           }

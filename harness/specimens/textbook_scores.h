@@ -22,7 +22,9 @@ class TextbookScores {
         sizes_(problem.sizes()),
         quirk_(quirk),
         row_size_(sizes_.classes + sizes_.durations),
-        width_(problem.op == Op::ctc ? 1 : problem.op == Op::rnnt_pruned ? sizes_.width : sizes_.symbols + 1),
+        width_(problem.op == Op::ctc           ? 1
+               : problem.op == Op::rnnt_pruned ? sizes_.width
+                                               : sizes_.symbols + 1),
         lm_scale_(static_cast<Real>(options_.lm_only_scale)),
         am_scale_(static_cast<Real>(options_.am_only_scale)),
         joint_scale_(static_cast<Real>(1 - (options_.lm_only_scale + options_.am_only_scale))),
@@ -32,7 +34,8 @@ class TextbookScores {
       const Row scores = log_softmax(read("lm", row));
       for (Index v = 0; v < sizes_.classes; ++v) {
         const Real larger = std::max(scores[v], log_unigram_[v]);
-        if (scores[v] != log_zero) log_unigram_[v] = larger + std::log(std::exp(scores[v] - larger) + std::exp(log_unigram_[v] - larger));
+        if (scores[v] != log_zero)
+          log_unigram_[v] = larger + std::log(std::exp(scores[v] - larger) + std::exp(log_unigram_[v] - larger));
       }
     }
     unigram_valid_ = valid_;
@@ -77,7 +80,8 @@ class TextbookScores {
     for (Index row = 0; am_scale_ != 0 && unigram_valid_ && row < sizes_.batch * width_; ++row) {
       const Row scores = log_softmax(read("lm", row));
       Row used(sizes_.classes);
-      for (Index v = 0; v < sizes_.classes; ++v) used[v] = scores[v] == log_zero ? 0 : -unigram_gradient_[v] * std::exp(scores[v] - log_unigram_[v]);
+      for (Index v = 0; v < sizes_.classes; ++v)
+        used[v] = scores[v] == log_zero ? 0 : -unigram_gradient_[v] * std::exp(scores[v] - log_unigram_[v]);
       add(outputs.at("grad_lm"), row, softmax_gradient(scores, used), 1);
     }
   }
@@ -117,7 +121,8 @@ class TextbookScores {
   [[nodiscard]] Row log_softmax(Row row) const {
     const Real largest = std::ranges::max(row);
     if (largest == log_zero) return row;
-    const Index summed = quirk_ == Quirk::softmax_first_block ? std::min<Index>(1024, std::ssize(row)) : std::ssize(row);
+    const Index summed =
+        quirk_ == Quirk::softmax_first_block ? std::min<Index>(1024, std::ssize(row)) : std::ssize(row);
     Real sum = 0;
     for (Index v = 0; v < summed; ++v) sum += std::exp(row[v] - largest);
     const Real log_sum = std::log(sum);
@@ -150,7 +155,8 @@ class TextbookScores {
   Row joiner_row(Index t, Index r) {
     Row row = read("logits", logits_row(t, r));
     if (!options_.normalize) return row;
-    if (!options_.hat) return by_part([&](Index first, Index last) { return log_softmax({row.begin() + first, row.begin() + last}); });
+    if (!options_.hat)
+      return by_part([&](Index first, Index last) { return log_softmax({row.begin() + first, row.begin() + last}); });
     auto [gate, others] = hat_parts(row);
     for (Real& value : others) value += gate[1];
     others[options_.blank] = gate[0];
@@ -161,7 +167,8 @@ class TextbookScores {
     if (!options_.normalize) return softmax_gradient(Row(row_size_, log_zero), used);
     if (!options_.hat) {
       return by_part([&](Index first, Index last) {
-        return softmax_gradient({scores_.begin() + start + first, scores_.begin() + start + last}, {used.begin() + first, used.begin() + last});
+        return softmax_gradient({scores_.begin() + start + first, scores_.begin() + start + last},
+                                {used.begin() + first, used.begin() + last});
       });
     }
     const auto [gate, others] = hat_parts(read("logits", logits_row(t, r)));
@@ -191,8 +198,12 @@ class TextbookScores {
 
   void add_simple_gradient(Arrays& outputs, Index t, Index u, const Row& used, Real weight) {
     const auto [joint, lm_only, am_only] = simple_parts(t, u);
-    const auto add_am = [&](const Row& terms, Real scale) { add(outputs.at("grad_am"), b_ * sizes_.frames + t, terms, weight * scale); };
-    const auto add_lm = [&](const Row& terms, Real scale) { add(outputs.at("grad_lm"), b_ * width_ + u, terms, weight * scale); };
+    const auto add_am = [&](const Row& terms, Real scale) {
+      add(outputs.at("grad_am"), b_ * sizes_.frames + t, terms, weight * scale);
+    };
+    const auto add_lm = [&](const Row& terms, Real scale) {
+      add(outputs.at("grad_lm"), b_ * width_ + u, terms, weight * scale);
+    };
     add_am(softmax_gradient(joint, used), joint_scale_);
     add_lm(softmax_gradient(joint, used), joint_scale_);
     add_lm(softmax_gradient(lm_only, used), lm_scale_);

@@ -34,7 +34,8 @@ Problem near_tie(double lead) {
 TEST_CASE("non-finite values match only themselves") {
   CHECK(error_over_budget(inf, inf, 0, 1e38) == 0);
   CHECK(error_over_budget(nan, nan, 0, 1e38) == 0);
-  for (const auto& [got, expected] : {std::pair(nan, 1.0), {1.0, nan}, {inf, 1.0}, {1e30, inf}, {-inf, inf}, {nan, inf}}) {
+  for (const auto& [got, expected] :
+       {std::pair(nan, 1.0), {1.0, nan}, {inf, 1.0}, {1e30, inf}, {-inf, inf}, {nan, inf}}) {
     CHECK(error_over_budget(got, expected, inf, 1e38) == inf);
   }
   CHECK(error_over_budget(inf, 2e38, 1, 1e38) == 0);
@@ -45,7 +46,8 @@ TEST_CASE("relative error leaves out the elements that are within their budget o
   const OutputErrors errors = compare(row({1e-3, 2.5, 4, 7}), row({1e-9, 2, 4, 0}), row({0.01, 0.25, 0, nan}), inf);
   CHECK(errors.compared == 3);
   CHECK(errors.count_over == 1);
-  CHECK(std::tuple(errors.max_abs, errors.max_rel, errors.over_budget, errors.worst_at) == std::tuple(0.5, 0.25, 2.0, 1));
+  CHECK(std::tuple(errors.max_abs, errors.max_rel, errors.over_budget, errors.worst_at) ==
+        std::tuple(0.5, 0.25, 2.0, 1));
 }
 
 TEST_CASE("a fault in the last of many elements is found") {
@@ -100,7 +102,8 @@ TEST_CASE("ranges may follow the loser of a near tie, and nothing else") {
 
 TEST_CASE("the spread of two runs is counted in ulps") {
   const Tensor one = Tensor::of(Dtype::float32, {3}, {1, nan, 0.0});
-  const Spread spread = bit_spread({{"grad", one}}, {{"grad", Tensor::of(Dtype::float32, {3}, {1 + 0x3p-23, -nan, -0.0})}});
+  const Spread spread =
+      bit_spread({{"grad", one}}, {{"grad", Tensor::of(Dtype::float32, {3}, {1 + 0x3p-23, -nan, -0.0})}});
   CHECK(std::pair(spread.count, spread.ulps) == std::pair(Index{1}, 3.0));
 }
 

@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
-ORDINARY = "--case ragged --case weighted --case trained --case repeats --case tiny --case equal_lengths --seed 0 --device cpu"
+ORDINARY = (
+    "--case ragged --case weighted --case trained --case repeats --case tiny --case equal_lengths --seed 0 --device cpu"
+)
 
 
 @pytest.fixture
@@ -59,12 +61,20 @@ def test_a_failure_is_one_finding_and_the_run_goes_on(divergences, function, bod
 @pytest.mark.parametrize(
     ("body", "check", "pattern"),
     [
-        ("g = np.empty_like(logits)\nfor b, t in enumerate(input_lengths): g[b, :t] = out['grad'][b, :t]\nout['grad'] = g", "memory", "never written"),
+        (
+            "g = np.empty_like(logits)\nfor b, t in enumerate(input_lengths): g[b, :t] = out['grad'][b, :t]\nout['grad'] = g",
+            "memory",
+            "never written",
+        ),
         ("logits -= 1", "memory", "writes outside its outputs"),
         ("out['grad'] += 0 * logits", "padding", "only in padding"),
         ("out['loss'] += 0 if logits.flags.c_contiguous else 1", "layout", "only with time-major strides"),
         ("f.shared = out; time.sleep(0.002); out = f.shared", "concurrency", "other threads"),
-        ("out['grad'][0, 0, 0] += np.spacing(out['grad'][0, 0, 0]) * (os.getpid() % 97)", "repeatability", "differs between runs"),
+        (
+            "out['grad'][0, 0, 0] += np.spacing(out['grad'][0, 0, 0]) * (os.getpid() % 97)",
+            "repeatability",
+            "differs between runs",
+        ),
     ],
 )
 def test_every_check_reaches_a_python_function(divergences, function, body, check, pattern):
@@ -88,7 +98,13 @@ def test_a_missing_gradient_is_no_pass(verify, function):
 
 @pytest.mark.parametrize(
     ("spec", "status", "words"),
-    [("none.py:f", 2, "no such file"), ("mine.py:g", 2, "it defines: f"), ("mine.py", 2, "FILE.py:FUNCTION"), ("none.so", 2, "no such file"), ("needy.py:f", 125, "pip install no_such_library")],
+    [
+        ("none.py:f", 2, "no such file"),
+        ("mine.py:g", 2, "it defines: f"),
+        ("mine.py", 2, "FILE.py:FUNCTION"),
+        ("none.so", 2, "no such file"),
+        ("needy.py:f", 125, "pip install no_such_library"),
+    ],
 )
 def test_a_candidate_that_cannot_be_loaded(verify, function, spec, status, words):
     function("")
@@ -116,7 +132,9 @@ def test_an_interrupted_run_leaves_no_worker_and_is_no_pass(function, number):
 
 
 def test_a_plugin_is_isolated_and_versioned(divergences, verify, build_plugin):
-    crashing = build_plugin("crashing", "  const int64_t size =", "  if (call->frames == 2) __builtin_trap();\n  const int64_t size =")
+    crashing = build_plugin(
+        "crashing", "  const int64_t size =", "  if (call->frames == 2) __builtin_trap();\n  const int64_t size ="
+    )
     assert {found["kind"] for found in divergences(f"--candidate {crashing} --case uniform --case tiny")} == {"crash"}
     later = build_plugin("later", ".version = LOSSCHECK_PLUGIN_VERSION", ".version = 2")
     assert "version is 2" in verify(f"--candidate {later}", status=2)
@@ -127,11 +145,15 @@ def test_pytorch_and_torchaudio_pass_ordinary_problems(verify):
 
 
 def test_optax_passes_ordinary_problems(verify):
-    verify("--candidate optax --case weighted --case trained --seed 0 --check accuracy --check repeatability --device cpu")
+    verify(
+        "--candidate optax --case weighted --case trained --seed 0 --check accuracy --check repeatability --device cpu"
+    )
 
 
 def test_the_known_faults_of_pytorch_are_found(divergences):
-    found = divergences("--candidate torch --device cpu --dtype float64 --seed 0 --case options/ctc --case masked --case infeasible --case uniform --check accuracy,bad_input")
+    found = divergences(
+        "--candidate torch --device cpu --dtype float64 --seed 0 --case options/ctc --case masked --case infeasible --case uniform --check accuracy,bad_input"
+    )
     assert {(one["case"], one["pattern"].split(":")[0]) for one in found} >= {
         ("options/ctc/normalize=0", "off by exactly the softmax"),
         ("masked/ctc", "only sequences with a masked class"),
@@ -141,9 +163,14 @@ def test_the_known_faults_of_pytorch_are_found(divergences):
 
 
 def test_the_known_faults_of_optax_are_found(divergences):
-    found = divergences("--candidate optax --device cpu --dtype float32 --seed 0 --case underflow/ctc/margin=2e+05 --case masked --case infeasible/ctc --case uniform --check accuracy,padding")
+    found = divergences(
+        "--candidate optax --device cpu --dtype float32 --seed 0 --case underflow/ctc/margin=2e+05 --case masked --case infeasible/ctc --case uniform --check accuracy,padding"
+    )
     assert {(one["case"], one["check"]) for one in found} == {
-        ("underflow/ctc/margin=2e+05", "accuracy"), ("masked/ctc", "accuracy"), ("infeasible/ctc", "accuracy"), ("uniform/ctc", "padding"),
+        ("underflow/ctc/margin=2e+05", "accuracy"),
+        ("masked/ctc", "accuracy"),
+        ("infeasible/ctc", "accuracy"),
+        ("uniform/ctc", "padding"),
     }
 
 
@@ -153,5 +180,7 @@ def test_k2_passes_ordinary_problems(verify):
 
 
 def test_our_python_package_is_judged_like_any_library(verify):
-    output = verify("--candidate losscheck --device cpu --seed 0 --dtype float32 --case empty_* --case options --case pipeline/range_width=2 --case infeasible")
+    output = verify(
+        "--candidate losscheck --device cpu --seed 0 --dtype float32 --case empty_* --case options --case pipeline/range_width=2 --case infeasible"
+    )
     assert "0 inconclusive, 0 unsupported" in output

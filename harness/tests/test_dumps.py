@@ -13,7 +13,11 @@ import torch
 
 def pytorch_batch(reduction="none", frames=6):
     logits = torch.randn(3, frames, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    batch = {"targets": torch.tensor([[1, 2], [3, -1], [0, 1]]), "input_lengths": torch.tensor([frames, 2, 3]), "target_lengths": torch.tensor([2, 1, 2])}
+    batch = {
+        "targets": torch.tensor([[1, 2], [3, -1], [0, 1]]),
+        "input_lengths": torch.tensor([frames, 2, 3]),
+        "target_lengths": torch.tensor([2, 1, 2]),
+    }
     loss = torch.nn.functional.ctc_loss(logits.log_softmax(-1).transpose(0, 1), *batch.values(), 4, reduction)
     batch.update(logits=logits, loss=loss, grad=torch.autograd.grad(loss.sum(), logits)[0])
     return {name: tensor.detach().numpy() for name, tensor in batch.items()}
@@ -25,7 +29,9 @@ def save(path, arrays):
             for name, array in arrays.items():
                 file[name] = array
     elif path.endswith(".safetensors"):
-        safetensors.torch.save_file({name: torch.from_numpy(np.array(array, order="C")) for name, array in arrays.items()}, path)
+        safetensors.torch.save_file(
+            {name: torch.from_numpy(np.array(array, order="C")) for name, array in arrays.items()}, path
+        )
     else:
         (np.savez_compressed if "compressed" in path else np.savez)(path, **arrays)
 

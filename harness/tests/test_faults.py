@@ -69,16 +69,23 @@ TRUTH = {
 
 def test_each_fault_is_caught_and_described(shell, root):
     table = shell(sys.executable, root / "ci/fault_table.py")
-    rows = {cells[0]: cells for cells in (re.split(r" *\| *", line.replace("`", ""))[1:-1] for line in table.splitlines()[2:])}
+    rows = {
+        cells[0]: cells
+        for cells in (re.split(r" *\| *", line.replace("`", ""))[1:-1] for line in table.splitlines()[2:])
+    }
     assert set(rows) == set(TRUTH)
     for name, (true_stage, true_pattern) in TRUTH.items():
         stage, pattern = rows[name][4:]
-        assert (true_stage is None or stage == true_stage) and (true_pattern is None or true_pattern in pattern), rows[name]
+        assert (true_stage is None or stage == true_stage) and (true_pattern is None or true_pattern in pattern), rows[
+            name
+        ]
     assert table in (root / "docs/faults.md").read_text()
 
 
 def test_one_fault_reads_as_one_paragraph_with_a_report_for_each_problem(verify):
-    output = verify("--case tiny --case ragged --case trained --candidate fault:gradient_per_mille --dtype float64", status=1)
+    output = verify(
+        "--case tiny --case ragged --case trained --candidate fault:gradient_per_mille --dtype float64", status=1
+    )
     assert re.findall(r"^DIVERGED.*\n.*", output, re.M) == [
         "DIVERGED: fault:gradient_per_mille fails accuracy on 50 problems: off by a constant factor\n  smallest: tiny/ctc, float64, seed 0"
     ]
@@ -92,8 +99,14 @@ def test_the_first_bad_cell_is_named(divergences):
 
 
 def test_an_infinite_loss_is_explained(divergences):
-    assert "the target needs 5 frames and has 2" in divergences("--case infeasible/ctc --candidate fault:zero_times_infinity")[0]["details"]
-    assert "no path fits a band narrower than 3" in divergences("--case band --candidate fault:infeasible_zero")[0]["details"]
+    assert (
+        "the target needs 5 frames and has 2"
+        in divergences("--case infeasible/ctc --candidate fault:zero_times_infinity")[0]["details"]
+    )
+    assert (
+        "no path fits a band narrower than 3"
+        in divergences("--case band --candidate fault:infeasible_zero")[0]["details"]
+    )
 
 
 def test_the_summary_states_the_level_of_reproducibility(verify):
@@ -105,7 +118,11 @@ def test_the_summary_states_the_level_of_reproducibility(verify):
 @pytest.mark.parametrize(
     ("fault", "fields", "smallest"),
     [
-        ("empty_target_zero", 'op = "ctc"\ntarget_lengths = [9, 9, 9, 9, 9, 9, 0, 9, 9, 9, 9, 9, 9, 9, 9, 9]', (1, 1, 0, 2)),
+        (
+            "empty_target_zero",
+            'op = "ctc"\ntarget_lengths = [9, 9, 9, 9, 9, 9, 0, 9, 9, 9, 9, 9, 9, 9, 9, 9]',
+            (1, 1, 0, 2),
+        ),
         ("skips_repeats", 'op = "ctc"', (1, 2, 2, 2)),
         ("grad_loss_twice", 'op = "rnnt_pruned"\nweighted = true', (1, 1, 0, 2)),
         ("padding_unwritten", 'op = "ctc"\nlengths = "ragged"', (1, 2, 0, 1)),
@@ -114,9 +131,13 @@ def test_the_summary_states_the_level_of_reproducibility(verify):
     ],
 )
 def test_shrinking_comes_within_twice_the_smallest_trigger(verify, divergences, fault, fields, smallest):
-    Path("big.toml").write_text(f'[[case]]\nname = "big"\nwhy = "Big."\nbatch = 16\nframes = 500\nsymbols = 40\nclasses = 8\n{fields}\n')
+    Path("big.toml").write_text(
+        f'[[case]]\nname = "big"\nwhy = "Big."\nbatch = 16\nframes = 500\nsymbols = 40\nclasses = 8\n{fields}\n'
+    )
     check = re.search(rf"fault:{fault} .*\[(\w+)\]", verify("list candidates"))[1]
-    report = divergences(f"--catalogue big.toml --case big --dtype float64 --runs 4 --check {check} --candidate fault:{fault}")[0]["report"]
+    report = divergences(
+        f"--catalogue big.toml --case big --dtype float64 --runs 4 --check {check} --candidate fault:{fault}"
+    )[0]["report"]
     output = verify(f"shrink {report} -o small.h5")
     sizes = [int(size) for size in re.search(r"to B (\d+), T (\d+), U (\d+), V (\d+)", output).groups()]
     assert all(size <= max(2 * least, 1) for size, least in zip(sizes, smallest)), output

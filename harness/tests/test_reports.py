@@ -20,10 +20,23 @@ def test_a_report_is_a_problem_file_with_its_errors(report, shell):
     with h5py.File(report["report"]) as file:
         assert (file.attrs["max_abs_error"], file.attrs["max_rel_error"]) == (pytest.approx(1.1028386101329544), 1)
         names = ("format_version", "op", "blank", "case", "seed", "run", "candidate", "device", "dtype", "check")
-        assert [file.attrs[name] for name in names] == [1, "rnnt", 2, "empty_reference/rnnt", 0, 0, "fault:empty_target_zero", "cpu", "float32", "accuracy"]
+        assert [file.attrs[name] for name in names] == [
+            1,
+            "rnnt",
+            2,
+            "empty_reference/rnnt",
+            0,
+            0,
+            "fault:empty_target_zero",
+            "cpu",
+            "float32",
+            "accuracy",
+        ]
         assert file["logits"][0, 2, 0].tolist() == [0, 2, 5] and file["targets"].dtype == np.int32
         assert file["loss"][0] == 0 and file["reference/loss"][0] == pytest.approx(1.1028386101329544)
-        assert file["errors/loss"].attrs["count_over_budget"] == 1 and file["errors/grad"].attrs["count_over_budget"] == 0
+        assert (
+            file["errors/loss"].attrs["count_over_budget"] == 1 and file["errors/grad"].attrs["count_over_budget"] == 0
+        )
         assert file["lattice/alpha/reference"][-1, 0] == pytest.approx(-1.1028386101329544)
     assert "1.10284" in shell("h5dump", "-a", "max_abs_error", report["report"])
 
@@ -40,7 +53,7 @@ def test_a_report_of_version_1_opens_replays_and_gives_the_same_bits(verify):
     assert "fault:padding_unwritten fails memory" in verify("--input", FIXTURE, status=1)
     verify("eval -o ours.h5 --candidate kernels --dtype float32", FIXTURE)
     with h5py.File("ours.h5") as ours:
-        assert [value.hex() for value in ours["loss"][()].tolist()] == ['0x1.5e491a0000000p+2', '0x1.b65b3c0000000p+2']
+        assert [value.hex() for value in ours["loss"][()].tolist()] == ["0x1.5e491a0000000p+2", "0x1.b65b3c0000000p+2"]
 
 
 def test_a_later_version_is_refused_by_name(verify):
@@ -69,7 +82,9 @@ def test_a_check_with_several_calls_keeps_them_all(divergences, verify):
 
 @pytest.mark.parametrize(("mib", "kept"), [(0.5, "only sequence"), (0.001, "no arrays")])
 def test_a_large_report_is_cut_down_and_still_replays(divergences, verify, mib, kept):
-    path = divergences(f"--case large_vocabulary/ctc --dtype float32 --candidate fault:gradient_per_mille --max-report-mib {mib}")[0]["report"]
+    path = divergences(
+        f"--case large_vocabulary/ctc --dtype float32 --candidate fault:gradient_per_mille --max-report-mib {mib}"
+    )[0]["report"]
     with h5py.File(path) as file:
         assert kept in file.attrs["truncated"] and file["errors/grad"].attrs["count_over_budget"] > 0
     verify("--input", path, status=1)
@@ -93,12 +108,18 @@ def test_a_full_disk_is_an_error_and_leaves_no_partial_file(shell):
 
 def test_the_page_works_in_a_browser(divergences, verify, shell):
     name = "<script>alert(1)</script> & 'x'"
-    Path("mine.toml").write_text(f'[[case]]\nname = "{name}"\nwhy = "Long."\nop = "rnnt_pruned"\nframes = 10000\nsymbols = 30\nwidth = 8\n')
+    Path("mine.toml").write_text(
+        f'[[case]]\nname = "{name}"\nwhy = "Long."\nop = "rnnt_pruned"\nframes = 10000\nsymbols = 30\nwidth = 8\n'
+    )
     found = divergences("--catalogue mine.toml --dtype float64 --candidate fault:coarse_log_add --case", name)[0]
     assert "1 diverged" in shell(found["reproduce"], status=1)
     verify("show divergences --html index.html")
     page = Path(re.search(r'href="(.*?)"', Path("index.html").read_text())[1])
-    assert page.stat().st_size < 5e6 and "://" not in page.read_text() and "<script>alert" not in page.read_text() + Path("index.html").read_text()
+    assert (
+        page.stat().st_size < 5e6
+        and "://" not in page.read_text()
+        and "<script>alert" not in page.read_text() + Path("index.html").read_text()
+    )
 
     hover = """<script>const c = document.querySelector("canvas"), r = c.getBoundingClientRect();
         c.dispatchEvent(new MouseEvent("mousemove", {clientX: r.left + 3, clientY: r.bottom - 3}))</script>"""

@@ -33,7 +33,9 @@ def test_the_quick_suite_raises_no_alarm(verify, candidate):
 
 
 def test_the_kernels_hold_the_strict_budget_on_long_sequences(verify):
-    assert "0 inconclusive" in verify("--case long_form/ctc/*/random --case long_form/*/constant --dtype float32 --check accuracy")
+    assert "0 inconclusive" in verify(
+        "--case long_form/ctc/*/random --case long_form/*/constant --dtype float32 --check accuracy"
+    )
 
 
 @pytest.mark.parametrize("candidate", ["kernels", "textbook"])
@@ -53,7 +55,9 @@ def test_known_answers_from_other_implementations(verify, candidate):
         verify(f"eval -o out.h5 --candidate {candidate}", path)
         with h5py.File(path) as known, h5py.File("out.h5") as ours:
             for name in outputs & set(known):
-                np.testing.assert_allclose(ours[name], known[name], rtol=0, atol=known.attrs["tolerance"], err_msg=path.name)
+                np.testing.assert_allclose(
+                    ours[name], known[name], rtol=0, atol=known.attrs["tolerance"], err_msg=path.name
+                )
     assert f"{2 * len(GOLDEN)} passed" in verify(f"--candidate {candidate} --input", *GOLDEN)
 
 
@@ -95,13 +99,21 @@ def test_fixed_tolerances_override_the_budget(verify):
 
 
 def test_a_case_that_does_not_fit_is_not_run(verify):
-    Path("mine.toml").write_text('[[case]]\nname = "vast"\nwhy = "Too large."\nop = "rnnt"\nbatch = 1000000\nframes = 1000000\n')
+    Path("mine.toml").write_text(
+        '[[case]]\nname = "vast"\nwhy = "Too large."\nop = "rnnt"\nbatch = 1000000\nframes = 1000000\n'
+    )
     assert "2 not run" in verify("--catalogue mine.toml --case vast", status=125)
 
 
 @pytest.mark.parametrize(
     ("field", "message"),
-    [("framse = 3", "the nearest are: frames"), ("frames = -1", "frames is -1"), ("targets = [[7]]\nsymbols = 1", "targets[0, 0] is 7"), ("hat = true", "no meaning for ctc"), ("frames = ", "line 5")],
+    [
+        ("framse = 3", "the nearest are: frames"),
+        ("frames = -1", "frames is -1"),
+        ("targets = [[7]]\nsymbols = 1", "targets[0, 0] is 7"),
+        ("hat = true", "no meaning for ctc"),
+        ("frames = ", "line 5"),
+    ],
 )
 def test_a_bad_catalogue_is_refused(verify, field, message):
     Path("mine.toml").write_text(f'[[case]]\nname = "mine"\nwhy = "Mine."\nop = "ctc"\n{field}\n')
@@ -115,7 +127,12 @@ def test_a_terminal_gets_a_progress_bar(verify):
 
 
 def test_bench_times_only_what_is_right(verify):
-    verify("bench --device cpu --shape ctc:2,20,4,9 --seconds 0.01 --json bench.json --candidate reference --candidate textbook --candidate fault:no_softmax", status=1)
+    verify(
+        "bench --device cpu --shape ctc:2,20,4,9 --seconds 0.01 --json bench.json --candidate reference --candidate textbook --candidate fault:no_softmax",
+        status=1,
+    )
     reference, textbook, wrong = json.loads(Path("bench.json").read_text())["results"]
-    assert reference["speedup_over_best_peer"] == pytest.approx(textbook["median_seconds"] / reference["median_seconds"])
+    assert reference["speedup_over_best_peer"] == pytest.approx(
+        textbook["median_seconds"] / reference["median_seconds"]
+    )
     assert "median_seconds" not in wrong

@@ -69,8 +69,10 @@ __device__ inline Real exp_series(Real x) {
     for (int n = 2; n <= Term; ++n) inverse_factorial /= n;
     return inverse_factorial;
   }());
-  if constexpr (Term == Last) return coefficient;
-  else return fma(exp_series<Term + 1, Last>(x), x, coefficient);
+  if constexpr (Term == Last)
+    return coefficient;
+  else
+    return fma(exp_series<Term + 1, Last>(x), x, coefficient);
 }
 
 /// exp(x) for x up to a few units. It is 0 below the normal range, and NaN stays NaN.

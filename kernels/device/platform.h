@@ -42,7 +42,8 @@ __device__ inline int warp_index() { return static_cast<int>(threadIdx.x / warp_
 __device__ inline int64_t global_thread() { return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ inline int64_t global_warp() { return global_thread() / warp_size; }
 
-/// The quotient and remainder of a non-negative `count`. 32-bit division is several times cheaper, so it is tried first.
+/// The quotient and remainder of a non-negative `count`. 32-bit division is several times cheaper, so it is tried
+/// first.
 struct Split {
   int64_t outer;
   int inner;

@@ -177,7 +177,8 @@ struct SoftmaxTerm {
 /// Applies `result` to a row, `Width` classes to a load, with all of a lane's loads of one tile in flight together.
 /// Nothing is summed here, so the width is free to follow the alignment.
 template <int Width, typename Storage, typename Result>
-__device__ inline void transform_row(const Storage* input, Storage* output, int classes, int member, int group, Result result) {
+__device__ inline void transform_row(const Storage* input, Storage* output, int classes, int member, int group,
+                                     Result result) {
   struct alignas(Width == pack_size ? alignof(Pack<Storage>) : sizeof(Storage)) Piece {
     Storage values[Width];
   };
@@ -201,7 +202,8 @@ __device__ inline void transform_row(const Storage* input, Storage* output, int 
 }
 
 template <typename Storage>
-__device__ inline void fill_row(const Rows<Storage>& rows, int64_t row, int classes, int member, int group, Storage value) {
+__device__ inline void fill_row(const Rows<Storage>& rows, int64_t row, int classes, int member, int group,
+                                Storage value) {
   if (!rows.packed) {
     for (int v = member; v < classes; v += group) rows.at(row, v) = value;
     return;
@@ -217,10 +219,12 @@ __device__ inline void write_softmax_term(const RowPlan& plan, const Rows<Storag
                                           SoftmaxTerm<Real> term, int member, Real limit) {
   const int group = plan.group();
   const auto result = [&](Storage input) {
-    return to_output<Storage>(term.factor * min_of(term.scale * plain_exp(static_cast<Real>(input) - term.shift), limit));
+    return to_output<Storage>(term.factor *
+                              min_of(term.scale * plain_exp(static_cast<Real>(input) - term.shift), limit));
   };
   if (term.input == no_row) {
-    if (term.output != no_row) fill_row(grad, term.output, plan.classes, member, group, to_output<Storage>(term.factor));
+    if (term.output != no_row)
+      fill_row(grad, term.output, plan.classes, member, group, to_output<Storage>(term.factor));
   } else if (logits.packed && grad.packed) {
     transform_row<pack_size>(logits.data + term.input, grad.data + term.output, plan.classes, member, group, result);
   } else if (logits.class_stride == 1 && grad.class_stride == 1) {

@@ -17,7 +17,9 @@ constexpr int most_sweep_threads = most_sweep_warps * warp_size;
 template <typename Real>
 constexpr int sweep_chunk = Format<Real>::is_float ? 8 : 4;
 
-inline int sweep_threads(int positions) { return lesser(divide_up(positions, warp_size), most_sweep_warps) * warp_size; }
+inline int sweep_threads(int positions) {
+  return lesser(divide_up(positions, warp_size), most_sweep_warps) * warp_size;
+}
 
 /// The length of a sweep's `handoff` array.
 inline int64_t handoff_size(int times, int positions) {
@@ -53,7 +55,8 @@ struct SweepStorage {
   Extended<Real> inbox[most_sweep_warps + 1][2][sweep_chunk<Real>];
 };
 
-/// Runs a recursion over `times` x `positions` cells. Position p is at time (step - skew * p). All threads must call it.
+/// Runs a recursion over `times` x `positions` cells. Position p is at time (step - skew * p). All threads must call
+/// it.
 ///
 /// `start(p)` gives position p's state, which has:
 ///   Weights load(time)          any time; outside the lattice, weights that leave the state as it is
@@ -111,7 +114,8 @@ __device__ inline void sweep(int times, int positions, int skew, Extended<Real>*
         for (int i = 0; i < chunk; ++i) {
           if (lane == warp_size - 1) outbox[i] = state.outgoing();
           const Extended<Real> from_left_lane = shuffle(state.outgoing(), lane - 1);
-          state.advance(current * chunk + i - skew * position, weights[i], lane == 0 ? from_left_warp[i] : from_left_lane);
+          state.advance(current * chunk + i - skew * position, weights[i],
+                        lane == 0 ? from_left_warp[i] : from_left_lane);
         }
         state.normalise();
 

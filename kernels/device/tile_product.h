@@ -29,8 +29,8 @@ union alignas(16) ProductStorage {
 /// j < right.count. Left vectors past left.count are zeros. All threads must call it.
 /// Each dot product is summed in the order of its terms, 16 at a time, whatever the sizes of the operands.
 template <typename Real, typename Finish>
-__device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int depth, int rows, ProductStorage<Real>& shared,
-                                    Finish finish) {
+__device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int depth, int rows,
+                                    ProductStorage<Real>& shared, Finish finish) {
   constexpr int loads = product_tile * product_depth / product_threads;
   const int thread = thread_index();
   const int first_row = thread / (product_tile / product_square) * product_square;
@@ -76,7 +76,8 @@ __device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int
         }
       }
       LOSSCHECK_UNROLL
-      for (int i = 0; i < product_square * product_square; ++i) totals[i / product_square][i % product_square].add(sums[i]);
+      for (int i = 0; i < product_square * product_square; ++i)
+        totals[i / product_square][i % product_square].add(sums[i]);
     }
     __syncthreads();  // Frees the operands for the next ones, or for the results.
   }

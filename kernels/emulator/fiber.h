@@ -1,8 +1,8 @@
 #pragma once
 
+#include <sanitizer/asan_interface.h>
 #include <boost/context/detail/fcontext.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
-#include <sanitizer/asan_interface.h>
 
 namespace losscheck::kernels::emulator {
 
@@ -26,7 +26,8 @@ class Fiber {
     entry_ = entry;
     // Stacks that all start on a page boundary would fight over the same few cache sets.
     const std::size_t stagger = reinterpret_cast<std::uintptr_t>(this) / sizeof(Fiber) % 8 * 512;
-    context_ = boost::context::detail::make_fcontext(static_cast<char*>(stack_.sp) - stagger, stack_bytes - stagger, start);
+    context_ =
+        boost::context::detail::make_fcontext(static_cast<char*>(stack_.sp) - stagger, stack_bytes - stagger, start);
   }
 
   /// Call this on a fiber that stopped in the middle of its work.

@@ -13,7 +13,9 @@ void check(cudaError_t error, const char* call) {
   if (error != cudaSuccess) throw Error(std::string(call) + ": " + cudaGetErrorString(error));
 }
 
-std::string version_text(int version) { return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10); }
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
 
 cudaStream_t as_stream(void* stream) { return static_cast<cudaStream_t>(stream); }
 
@@ -74,7 +76,9 @@ class Gpu final : public Device {
     const auto sleep = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(2)); };
     check(cudaLaunchHostFunc(as_stream(stream), sleep, nullptr), "cudaLaunchHostFunc");
   }
-  void synchronize(void* stream) const override { check(cudaStreamSynchronize(as_stream(stream)), "cudaStreamSynchronize"); }
+  void synchronize(void* stream) const override {
+    check(cudaStreamSynchronize(as_stream(stream)), "cudaStreamSynchronize");
+  }
 
   [[nodiscard]] double seconds(void* stream, const std::function<void()>& queue) const override {
     const auto start = create_event();
@@ -112,7 +116,8 @@ class Gpu final : public Device {
     problem.batch = problem.width = 1;
     problem.input_lengths = problem.target_lengths = {lengths, LOSSCHECK_INT32, nullptr};
     const losscheck_result result = losscheck_prune_ranges(&problem, {}, {}, nullptr, nullptr);
-    if (result.code != LOSSCHECK_OK) throw DeviceUnavailable(std::string(result.reason) + " (built for " + cuda_build() + ")");
+    if (result.code != LOSSCHECK_OK)
+      throw DeviceUnavailable(std::string(result.reason) + " (built for " + cuda_build() + ")");
     check<DeviceUnavailable>(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
   }
 

@@ -43,7 +43,9 @@ class Fixture {
     device->synchronize(nullptr);
     return values;
   }
-  losscheck_array integers(const std::vector<std::int64_t>& values) { return {upload(values), LOSSCHECK_INT64, nullptr}; }
+  losscheck_array integers(const std::vector<std::int64_t>& values) {
+    return {upload(values), LOSSCHECK_INT64, nullptr};
+  }
 
   losscheck_result forward() {
     const losscheck_result sized = api.workspace_size(&problem, &workspace.bytes);
@@ -57,7 +59,8 @@ class Fixture {
   }
   std::vector<float> gradient(std::size_t count, losscheck_array grad_loss = {}) {
     float* grad = upload(std::vector<float>(count, 7));
-    REQUIRE(api.backward(&problem, grad_loss, {grad, LOSSCHECK_FLOAT32, nullptr}, {}, workspace, nullptr).code == LOSSCHECK_OK);
+    REQUIRE(api.backward(&problem, grad_loss, {grad, LOSSCHECK_FLOAT32, nullptr}, {}, workspace, nullptr).code ==
+            LOSSCHECK_OK);
     return download(grad, count);
   }
 
@@ -73,7 +76,9 @@ class Fixture {
   std::int32_t* status = upload(std::vector<std::int32_t>(2, 7));
 };
 
-std::string refused_argument(losscheck_result result) { return result.code == LOSSCHECK_BAD_ARGUMENT ? result.argument : "nothing"; }
+std::string refused_argument(losscheck_result result) {
+  return result.code == LOSSCHECK_BAD_ARGUMENT ? result.argument : "nothing";
+}
 
 }  // namespace
 
@@ -81,7 +86,8 @@ TEST_CASE("CTC on equal logits counts its three paths") {
   Fixture ctc;
   for (const float loss : ctc.losses()) CHECK_THAT(loss, WithinAbs(ln3, 3e-7));
   const std::vector<float> gradient = ctc.gradient(12);
-  for (std::size_t i = 0; i < gradient.size(); ++i) CHECK_THAT(gradient[i], WithinAbs((std::array{0.0, -1.0 / 3, 1.0 / 3}[i % 3]), 2e-7));
+  for (std::size_t i = 0; i < gradient.size(); ++i)
+    CHECK_THAT(gradient[i], WithinAbs((std::array{0.0, -1.0 / 3, 1.0 / 3}[i % 3]), 2e-7));
   CHECK(ctc.download(ctc.status, 2) == std::vector{0, 0});
 }
 
@@ -89,7 +95,8 @@ TEST_CASE("RNN-T on equal logits counts its two paths") {
   Fixture rnnt(LOSSCHECK_RNNT);
   CHECK_THAT(rnnt.losses()[1], WithinAbs(3 * ln3 - std::numbers::ln2, 5e-7));
   float* occupancy = rnnt.upload(std::vector<float>(8, 7));
-  REQUIRE(rnnt.api.read_stage(&rnnt.problem, LOSSCHECK_BLANK_OCCUPANCY, occupancy, rnnt.workspace, nullptr).code == LOSSCHECK_OK);
+  REQUIRE(rnnt.api.read_stage(&rnnt.problem, LOSSCHECK_BLANK_OCCUPANCY, occupancy, rnnt.workspace, nullptr).code ==
+          LOSSCHECK_OK);
   CHECK(rnnt.download(occupancy, 4) == std::vector{0.5F, 0.5F, 0.0F, 1.0F});
 }
 
@@ -108,7 +115,8 @@ TEST_CASE("loss_only gives the same bits from a smaller workspace, and no gradie
   lean.problem.loss_only = 1;
   CHECK(lean.losses() == full.losses());
   CHECK(lean.workspace.bytes < full.workspace.bytes);
-  CHECK(refused_argument(lean.api.backward(&lean.problem, {}, lean.problem.logits, {}, lean.workspace, nullptr)) == "loss_only");
+  CHECK(refused_argument(lean.api.backward(&lean.problem, {}, lean.problem.logits, {}, lean.workspace, nullptr)) ==
+        "loss_only");
 }
 
 TEST_CASE("a bad label or length flags its own sequence and spares the other") {

@@ -27,7 +27,9 @@ double worst(double low, double high, const Error& error) {
 TEMPLATE_TEST_CASE("exp and log are right to about an ulp", "", float, double) {
   using Real = TestType;
   // x itself comes rounded by up to |x| / 2 epsilon, and plain_exp may add a third of that.
-  CHECK(worst<Real>(-80, 2, [](Real x) { return (plain_exp(x) / std::exp(static_cast<long double>(x)) - 1) / (1 + std::abs(x) / 6); }) < 1);
+  CHECK(worst<Real>(-80, 2, [](Real x) {
+          return (plain_exp(x) / std::exp(static_cast<long double>(x)) - 1) / (1 + std::abs(x) / 6);
+        }) < 1);
   CHECK(worst<Real>(-500, 500, [](Real x) { return log_of(extended_exp(TwoFloat<Real>{x, 0})) - x; }) < 1.5);
   CHECK(worst<Real>(1, 2, [](Real x) {
           const TwoFloat<Real> log = extended_log(Extended<Real>{x, -100});
@@ -39,13 +41,16 @@ TEMPLATE_TEST_CASE("exp and log are right to about an ulp", "", float, double) {
 }
 
 TEST_CASE("a float weight keeps its relative precision down to exp(-1e7)") {
-  CHECK(worst<float>(-1.1e7, 0, [](float x) { return log_of(extended_exp(TwoFloat<float>{x, 0.25F})) - x - 0.25L; }) < 2);
+  CHECK(worst<float>(-1.1e7, 0, [](float x) {
+          return log_of(extended_exp(TwoFloat<float>{x, 0.25F})) - x - 0.25L;
+        }) < 2);
 }
 
 TEMPLATE_TEST_CASE("the lowest finite score comes back finite", "", float, double) {
   using Real = TestType;
   const Real lowest = -Format<Real>::largest;
-  CHECK(std::abs(extended_log(extended_exp(TwoFloat<Real>{lowest, 0})).high / lowest - 1) <= std::numeric_limits<Real>::epsilon());
+  CHECK(std::abs(extended_log(extended_exp(TwoFloat<Real>{lowest, 0})).high / lowest - 1) <=
+        std::numeric_limits<Real>::epsilon());
   CHECK(extended_exp(TwoFloat<Real>{-Format<Real>::infinity, 0}).is_zero());
 }
 

@@ -31,7 +31,9 @@ std::vector<int> passed_round(std::uint64_t schedule, int distance, bool with_ba
   return results;
 }
 
-void launch_one(void (*kernel)(), int64_t blocks = 1, int block_threads = threads) { launch(kernel, blocks, block_threads, nullptr); }
+void launch_one(void (*kernel)(), int64_t blocks = 1, int block_threads = threads) {
+  launch(kernel, blocks, block_threads, nullptr);
+}
 
 }  // namespace
 
@@ -50,8 +52,14 @@ TEST_CASE("a missing barrier changes the answer, and a barrier fixes it") {
 }
 
 TEST_CASE("a barrier that not all threads reach is an error") {
-  CHECK_THROWS_AS(launch_one([] { if (thread_index() < 50) __syncthreads(); }), DeviceError);
-  CHECK_THROWS_AS(launch_one([] { if (lane_index() != 7) shuffle(1, 0); }), DeviceError);
+  CHECK_THROWS_AS(launch_one([] {
+                    if (thread_index() < 50) __syncthreads();
+                  }),
+                  DeviceError);
+  CHECK_THROWS_AS(launch_one([] {
+                    if (lane_index() != 7) shuffle(1, 0);
+                  }),
+                  DeviceError);
   const auto two_barriers = [] {
     if (warp_index() == 0) {
       __syncthreads();

@@ -14,7 +14,17 @@ if TYPE_CHECKING:
     Array = np.ndarray[Any, Any]
 
 INTEGER_INPUTS = ("targets", "input_lengths", "target_lengths", "ranges", "durations")
-INPUTS = (*INTEGER_INPUTS, "logits", "am", "lm", "grad_loss", "blank_occupancy", "symbol_occupancy", "grad_am_pruned", "grad_lm_pruned")
+INPUTS = (
+    *INTEGER_INPUTS,
+    "logits",
+    "am",
+    "lm",
+    "grad_loss",
+    "blank_occupancy",
+    "symbol_occupancy",
+    "grad_am_pruned",
+    "grad_lm_pruned",
+)
 
 
 def _to_array(name: str, value: Any, widen: bool) -> Array:

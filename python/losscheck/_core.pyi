@@ -13,7 +13,14 @@ has_cuda: bool
 
 def option_names() -> list[str]: ...
 def evaluate(
-    op: str, arrays: _Arrays, options: _Options, gradient_dtype: str, occupancies: bool, nan_on_bad_input: bool, threads: int, /
+    op: str,
+    arrays: _Arrays,
+    options: _Options,
+    gradient_dtype: str,
+    occupancies: bool,
+    nan_on_bad_input: bool,
+    threads: int,
+    /,
 ) -> dict[str, np.ndarray[Any, Any]]: ...
 def validate(op: str, arrays: _Arrays, options: _Options, /) -> None: ...
 def range_width(input_lengths: Any, target_lengths: Any, symbols: int, options: _Options, /) -> int: ...

@@ -46,11 +46,18 @@ def assert_correct(
 
     command = [os.fspath(VERIFY), "--device", "cpu", "--out", os.fspath(out), *flags]
     for flag, values in {"--case": cases, "--input": inputs, "--dtype": dtypes, "--check": checks}.items():
-        command += [f"{flag}={os.fspath(value)}" for value in ([values] if isinstance(values, (str, os.PathLike)) else values)]
+        command += [
+            f"{flag}={os.fspath(value)}" for value in ([values] if isinstance(values, (str, os.PathLike)) else values)
+        ]
     name = f"{getattr(getattr(function, '__code__', None), 'co_filename', '?')}:{getattr(function, '__name__', 'function')}"
 
     near, far = socket.socketpair()
-    with near, far, open(os.memfd_create("losscheck-arrays"), "rb") as memory, tempfile.TemporaryFile("w+", errors="replace") as log:
+    with (
+        near,
+        far,
+        open(os.memfd_create("losscheck-arrays"), "rb") as memory,
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+    ):
         descriptors = (far.fileno(), memory.fileno())
         command += ["--candidate", "connection:{},{}".format(*descriptors)]
         with subprocess.Popen(command, pass_fds=descriptors, stdout=log, stderr=log) as harness:

@@ -28,7 +28,12 @@ def test_reference_reads_any_layout():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"targets": [[3]]}, r"targets\[0, 0\] is 3"), ({"blank": None}, "blank is missing"), ({"hat": True}, "no meaning for ctc"), ({"clmap": 1}, "clamp")],
+    [
+        ({"targets": [[3]]}, r"targets\[0, 0\] is 3"),
+        ({"blank": None}, "blank is missing"),
+        ({"hat": True}, "no meaning for ctc"),
+        ({"clmap": 1}, "clamp"),
+    ],
 )
 def test_reference_names_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
@@ -68,7 +73,9 @@ def test_assert_correct_fails_when_nothing_was_judged(tmp_path):
 
 def test_assert_correct_takes_the_gradient_by_autograd(tmp_path):
     def ctc(*, op, logits, targets, input_lengths, target_lengths, blank):
-        return torch.nn.functional.ctc_loss(logits.log_softmax(-1).transpose(0, 1), targets, input_lengths, target_lengths, blank, "none")
+        return torch.nn.functional.ctc_loss(
+            logits.log_softmax(-1).transpose(0, 1), targets, input_lengths, target_lengths, blank, "none"
+        )
 
     losscheck.assert_correct(ctc, cases="ragged/ctc", checks="accuracy", autograd=True, out=tmp_path)
     with pytest.raises(AssertionError, match="only sequences with no path"):

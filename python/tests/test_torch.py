@@ -31,10 +31,16 @@ def pipeline(am, lm, **options):
 
 LOSSES = {
     "ctc": (lambda x: ours.ctc_loss(x, TARGETS, FRAMES, SYMBOLS), [(7, 3, 4)]),
-    "ctc_from_logits": (lambda x: ours.ctc_loss_from_logits(x, [1, 1, 2, 3, 2], FRAMES, SYMBOLS, reduction="none"), [(7, 3, 4)]),
+    "ctc_from_logits": (
+        lambda x: ours.ctc_loss_from_logits(x, [1, 1, 2, 3, 2], FRAMES, SYMBOLS, reduction="none"),
+        [(7, 3, 4)],
+    ),
     "rnnt": (lambda x: ours.rnnt_loss(x, TARGETS, FRAMES, SYMBOLS, 0, reduction="none"), [(3, 7, 4, 4)]),
     "tdt": (lambda x: ours.tdt_loss(x, TARGETS, FRAMES, SYMBOLS, [0, 1, 2], 0, 0.05), [(3, 7, 4, 7)]),
-    "simple": (lambda am, lm: ours.rnnt_loss_simple(lm, am, TARGETS, 0, BOUNDARY, "modified", 0.1, "none"), [(3, 7, 4), (3, 4, 4)]),
+    "simple": (
+        lambda am, lm: ours.rnnt_loss_simple(lm, am, TARGETS, 0, BOUNDARY, "modified", 0.1, "none"),
+        [(3, 7, 4), (3, 4, 4)],
+    ),
     "pipeline": (pipeline, [(3, 7, 4), (3, 4, 4)]),
 }
 
@@ -57,7 +63,9 @@ def test_compiles_without_a_graph_break_and_gives_the_same_values(name, device):
     function, shapes = LOSSES[name]
     inputs = [random(*shape, device=device, dtype=torch.float32) for shape in shapes]
     compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
-    torch.testing.assert_close(value_and_gradients(compiled, inputs), value_and_gradients(function, inputs), atol=0, rtol=0)
+    torch.testing.assert_close(
+        value_and_gradients(compiled, inputs), value_and_gradients(function, inputs), atol=0, rtol=0
+    )
 
 
 @on_each_device
@@ -69,8 +77,13 @@ def test_one_compilation_serves_every_shape(device):
     with torch._dynamo.config.patch(error_on_recompile=True):
         for frames, batch, symbols in [(11, 3, 2), (13, 5, 7)]:
             logits = random(frames, batch, 4, device=device, dtype=torch.float32)
-            rest = [torch.full(shape, value, device=device) for shape, value in [((batch, symbols), 1), ((batch,), frames), ((batch,), symbols)]]
-            got, expected = (value_and_gradients(lambda x, f=f, rest=rest: f(x, *rest), [logits]) for f in (compiled, loss))
+            rest = [
+                torch.full(shape, value, device=device)
+                for shape, value in [((batch, symbols), 1), ((batch,), frames), ((batch,), symbols)]
+            ]
+            got, expected = (
+                value_and_gradients(lambda x, f=f, rest=rest: f(x, *rest), [logits]) for f in (compiled, loss)
+            )
             torch.testing.assert_close(got, expected)
 
 
@@ -81,11 +94,17 @@ def test_ctc_is_a_drop_in(form, reduction, device):
     logits = random(7, 4, device=device) if form == "unbatched" else random(7, 3, 4, device=device)
     arguments = {
         "padded": (torch.tensor(TARGETS, dtype=torch.int16), tuple(FRAMES), tuple(SYMBOLS)),
-        "concatenated": (torch.tensor([1, 1, 2, 3, 2], device=device), torch.tensor(FRAMES), torch.tensor(SYMBOLS, device=device)),
+        "concatenated": (
+            torch.tensor([1, 1, 2, 3, 2], device=device),
+            torch.tensor(FRAMES),
+            torch.tensor(SYMBOLS, device=device),
+        ),
         "unbatched": (torch.tensor([1, 1, 2]), torch.tensor(7), torch.tensor(3)),
     }[form]
     theirs = torch.nn.CTCLoss(reduction=reduction)
-    expected = value_and_gradients(lambda x: theirs(x.log_softmax(-1), arguments[0].to(device, torch.int64), *arguments[1:]), [logits])
+    expected = value_and_gradients(
+        lambda x: theirs(x.log_softmax(-1), arguments[0].to(device, torch.int64), *arguments[1:]), [logits]
+    )
     got = value_and_gradients(lambda x: ours.CTCLoss(reduction=reduction)(x.log_softmax(-1), *arguments), [logits])
     torch.testing.assert_close(got, expected, atol=1e-12, rtol=1e-12)
 
@@ -95,15 +114,25 @@ def test_rnnt_is_a_drop_in(device):
     torchaudio = pytest.importorskip("torchaudio")
     logits = random(3, 7, 4, 5, device=device, dtype=torch.float32)
     arguments = [torch.tensor(values, dtype=torch.int32, device=device) for values in (TARGETS, FRAMES, [3, 1, 2])]
-    got, expected = (value_and_gradients(lambda x, loss=loss: loss(x, *arguments), [logits]) for loss in (ours.RNNTLoss(), torchaudio.transforms.RNNTLoss()))
+    got, expected = (
+        value_and_gradients(lambda x, loss=loss: loss(x, *arguments), [logits])
+        for loss in (ours.RNNTLoss(), torchaudio.transforms.RNNTLoss())
+    )
     torch.testing.assert_close(got, expected, atol=1e-5, rtol=1e-5)
 
 
 def test_signatures_start_as_the_originals_do():
     torchaudio = pytest.importorskip("torchaudio")
-    pairs = [(ours.ctc_loss, F.ctc_loss), (ours.CTCLoss, torch.nn.CTCLoss), (ours.rnnt_loss, torchaudio.functional.rnnt_loss), (ours.RNNTLoss, torchaudio.transforms.RNNTLoss)]
+    pairs = [
+        (ours.ctc_loss, F.ctc_loss),
+        (ours.CTCLoss, torch.nn.CTCLoss),
+        (ours.rnnt_loss, torchaudio.functional.rnnt_loss),
+        (ours.RNNTLoss, torchaudio.transforms.RNNTLoss),
+    ]
     for pair in pairs:
-        mine, theirs = ([(p.name, p.default) for p in inspect.signature(function).parameters.values()] for function in pair)
+        mine, theirs = (
+            [(p.name, p.default) for p in inspect.signature(function).parameters.values()] for function in pair
+        )
         assert mine[: len(theirs)] == theirs
 
 
@@ -120,7 +149,9 @@ def test_half_precision_under_autocast_gives_a_float32_loss(dtype, device):
 
 @on_each_device
 def test_an_infeasible_sequence_has_a_zero_gradient(device):
-    loss, (gradient,) = value_and_gradients(lambda x: ours.ctc_loss(x, [[1, 1]], [2], [2]), [random(2, 1, 3, device=device)])
+    loss, (gradient,) = value_and_gradients(
+        lambda x: ours.ctc_loss(x, [[1, 1]], [2], [2]), [random(2, 1, 3, device=device)]
+    )
     assert loss == math.inf and not gradient.any()
 
 
@@ -137,7 +168,11 @@ def test_bad_input_is_named_or_else_gives_nan(place, device):
         ours.ctc_loss(logits, targets[:2], FRAMES, SYMBOLS)
     with pytest.raises(ValueError, match="boundary rows must be"):
         ours.rnnt_loss_simple(random(1, 2, 3, device=device), random(1, 4, 3, device=device), [[1]], 0, [[0, 1, 1, 4]])
-    assert ours.ctc_loss(logits, targets, FRAMES, SYMBOLS, reduction="none", validate=False).isnan().tolist() == [False, False, True]
+    assert ours.ctc_loss(logits, targets, FRAMES, SYMBOLS, reduction="none", validate=False).isnan().tolist() == [
+        False,
+        False,
+        True,
+    ]
 
 
 @needs_gpu

@@ -29,7 +29,8 @@ class Oracle {
     if (options_.am_only_scale == 0) return;
     unigram_.assign(sizes_.classes, Tape::log_zero);
     for (Index r = 0; r < sizes_.batch * (sizes_.symbols + 1); ++r) {
-      unigram_ = combine(unigram_, tape_.log_softmax(row("lm", r)), [&](Variable a, Variable b) { return tape_.log_add(a, b); });
+      unigram_ = combine(unigram_, tape_.log_softmax(row("lm", r)),
+                         [&](Variable a, Variable b) { return tape_.log_add(a, b); });
     }
   }
 
@@ -74,9 +75,11 @@ class Oracle {
     const auto plus = [&](Variable x, Variable y) { return tape_.add(x, y); };
     Row scores(sizes_.classes, tape_.constant(0));
     const auto mix = [&](const Tape::Real& scale, const Row& logits) {
-      scores = combine(scores, tape_.log_softmax(logits), [&](Variable x, Variable y) { return tape_.add(x, y, scale); });
+      scores =
+          combine(scores, tape_.log_softmax(logits), [&](Variable x, Variable y) { return tape_.add(x, y, scale); });
     };
-    if (options_.am_only_scale + options_.lm_only_scale != 1) mix(Tape::Real(1) - options_.am_only_scale - options_.lm_only_scale, combine(am, lm, plus));
+    if (options_.am_only_scale + options_.lm_only_scale != 1)
+      mix(Tape::Real(1) - options_.am_only_scale - options_.lm_only_scale, combine(am, lm, plus));
     if (options_.lm_only_scale != 0) mix(options_.lm_only_scale, lm);
     if (options_.am_only_scale != 0) mix(options_.am_only_scale, combine(am, unigram_, plus));
     return scores;
@@ -115,7 +118,8 @@ class Oracle {
     for (Index from = 0; from < states; ++from) {
       for (Index to = from; to < std::min(from + 3, states); ++to) {
         if (to == from + 2 && class_of(to) == class_of(from)) continue;
-        add_arc(t * states + from, (t + 1) * states + to, scores[class_of(to)], 0, to % 2 == 1, (b * sizes_.frames + t) * (sizes_.symbols + 1) + to / 2);
+        add_arc(t * states + from, (t + 1) * states + to, scores[class_of(to)], 0, to % 2 == 1,
+                (b * sizes_.frames + t) * (sizes_.symbols + 1) + to / 2);
       }
     }
   }
@@ -128,20 +132,23 @@ class Oracle {
     for (Index u = 0; u <= symbols; ++u) {
       const auto arc = [&](Index advance, Index emitted, Variable score, const Tape::Real& bonus) {
         const Index from = t * (symbols + 1) + u;
-        add_arc(from, from + advance * (symbols + 1) + emitted, score, bonus, emitted == 1, (b * sizes_.frames + t) * (sizes_.symbols + 1) + u);
+        add_arc(from, from + advance * (symbols + 1) + emitted, score, bonus, emitted == 1,
+                (b * sizes_.frames + t) * (sizes_.symbols + 1) + u);
       };
       const Variable blank = scores[u][options_.blank];
       const Variable label = u < symbols ? scores[u][labels[u]] : Tape::log_zero;
       for (Index i = 0; i < sizes_.durations; ++i) {
         const Index d = problem_["durations"].integer(i);
         const Variable duration = scores[u][sizes_.classes + i];
-        if (d > 0 && (t + d < frames || (t + d == frames && u == symbols))) arc(d, 0, tape_.add(blank, duration), -options_.sigma);
+        if (d > 0 && (t + d < frames || (t + d == frames && u == symbols)))
+          arc(d, 0, tape_.add(blank, duration), -options_.sigma);
         if (t + d < frames) arc(d, 1, tape_.add(label, duration), -options_.sigma);
       }
       if (problem_.op == Op::tdt) continue;
       arc(1, 0, blank, 0);
       const bool pays_blank = options_.rnnt_type == Topology::constrained && u < symbols;
-      arc(options_.rnnt_type == Topology::regular ? 0 : 1, 1, pays_blank ? tape_.add(label, scores[u + 1][options_.blank]) : label,
+      arc(options_.rnnt_type == Topology::regular ? 0 : 1, 1,
+          pays_blank ? tape_.add(label, scores[u + 1][options_.blank]) : label,
           options_.delay_penalty * (Tape::Real(frames - 1) / 2 - t));
     }
   }
@@ -151,17 +158,21 @@ class Oracle {
     const std::vector<Index> labels = problem_.labels(b);
     const Index nodes = (problem_.frames(b) + 1) * ((is_ctc ? 2 : 1) * std::ssize(labels) + 1);
     arcs_.assign(nodes, {});
-    for (Index t = 0; t < problem_.frames(b); ++t) is_ctc ? add_ctc_frame(b, t, labels) : add_transducer_frame(b, t, labels);
+    for (Index t = 0; t < problem_.frames(b); ++t)
+      is_ctc ? add_ctc_frame(b, t, labels) : add_transducer_frame(b, t, labels);
 
     Row arriving(nodes, Tape::log_zero);
     const std::function<void(Index, Variable)> walk = [&](Index node, Variable score) {
       arriving[node] = tape_.log_add(arriving[node], score);
       for (const Arc& arc : arcs_[node]) walk(arc.to, tape_.add(score, arc.score));
     };
-    if (list_paths) walk(0, tape_.constant(0));
-    else arriving[0] = tape_.constant(0);
+    if (list_paths)
+      walk(0, tape_.constant(0));
+    else
+      arriving[0] = tape_.constant(0);
     for (Index node = 0; !list_paths && node < nodes; ++node) {
-      for (const Arc& arc : arcs_[node]) arriving[arc.to] = tape_.log_add(arriving[arc.to], tape_.add(arriving[node], arc.score));
+      for (const Arc& arc : arcs_[node])
+        arriving[arc.to] = tape_.log_add(arriving[arc.to], tape_.add(arriving[node], arc.score));
     }
     return is_ctc && !labels.empty() ? tape_.log_add(arriving[nodes - 1], arriving[nodes - 2]) : arriving.back();
   }
@@ -171,7 +182,9 @@ class Oracle {
       Tensor& gradient = outputs.at(name == "logits" ? "grad" : "grad_" + name);
       for (Index i = 0; i < gradient.size(); ++i) {
         const double value = derivatives[variables[i]].toDouble();
-        gradient.set(i, options_.clamp > 0 ? std::clamp(value, -options_.clamp, options_.clamp) * problem_.grad_loss(i * sizes_.batch / gradient.size()) : value);
+        gradient.set(i, options_.clamp > 0 ? std::clamp(value, -options_.clamp, options_.clamp) *
+                                                 problem_.grad_loss(i * sizes_.batch / gradient.size())
+                                           : value);
       }
     }
   }

@@ -28,10 +28,13 @@ class Maker {
     for (const ArraySpec& array : spec(op).inputs) {
       Tensor& tensor = made.inputs[array.name] = Tensor(array.dtype(Dtype::float64), array.shape(sizes));
       const Index longest = array.name == "input_lengths" ? sizes.frames : sizes.symbols;
-      if (array.role == Role::data) fill(tensor, [&](Index) { return uniform() < masked ? -HUGE_VAL : scale * normal(); });
+      if (array.role == Role::data)
+        fill(tensor, [&](Index) { return uniform() < masked ? -HUGE_VAL : scale * normal(); });
       if (array.role == Role::weights) fill(tensor, [&](Index b) { return b == 0 ? 1 : 2 * uniform() - 1; });
-      if (array.name.ends_with("lengths")) fill(tensor, [&](Index b) { return b == 0 ? longest : between(0, longest); });
-      if (array.name == "targets") fill(tensor, [&](Index) { return (options.blank + between(1, sizes.classes - 1)) % sizes.classes; });
+      if (array.name.ends_with("lengths"))
+        fill(tensor, [&](Index b) { return b == 0 ? longest : between(0, longest); });
+      if (array.name == "targets")
+        fill(tensor, [&](Index) { return (options.blank + between(1, sizes.classes - 1)) % sizes.classes; });
       if (array.name == "durations") fill(tensor, [first = between(0, 1)](Index i) { return first + i * (i + 1) / 2; });
     }
     if (op == Op::rnnt_pruned) made.inputs["ranges"] = climbing_windows(made, sizes);
@@ -44,8 +47,15 @@ class Maker {
     const auto op = static_cast<Op>(between(0, 4));
     const Sizes sizes{between(0, 3), between(0, 5), between(0, 3), between(2, 4), between(1, 4), 0};
     Options options{.blank = between(0, sizes.classes - 1)};
-    const Attributes values{{"zero_infinity", Index{1}}, {"normalize", Index{0}}, {"delay_penalty", 0.3}, {"fastemit_lambda", 0.25}, {"clamp", 0.2},
-                            {"hat", Index{1}}, {"lm_only_scale", 0.25}, {"am_only_scale", 0.1}, {"sigma", 0.05},
+    const Attributes values{{"zero_infinity", Index{1}},
+                            {"normalize", Index{0}},
+                            {"delay_penalty", 0.3},
+                            {"fastemit_lambda", 0.25},
+                            {"clamp", 0.2},
+                            {"hat", Index{1}},
+                            {"lm_only_scale", 0.25},
+                            {"am_only_scale", 0.1},
+                            {"sigma", 0.05},
                             {"rnnt_type", between(0, 1) == 0 ? "modified" : "constrained"}};
     for (const std::string& name : spec(op).options) {
       if (values.contains(name) && uniform() < 0.35) set_option(options, name, values.at(name));
@@ -62,7 +72,8 @@ class Maker {
     std::vector<Index> starts;
     for (Index frame = 0; frame < sizes.batch * sizes.frames; ++frame) {
       const Index last = std::max<Index>(problem.symbols(frame / sizes.frames) + 1 - sizes.width, 0);
-      starts.push_back(std::min(last, frame % sizes.frames * last / std::max<Index>(problem.frames(frame / sizes.frames) - 1, 1)));
+      starts.push_back(
+          std::min(last, frame % sizes.frames * last / std::max<Index>(problem.frames(frame / sizes.frames) - 1, 1)));
     }
     return ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
   }
@@ -79,7 +90,10 @@ void require_close(const Problem& problem, const Arrays& truth) {
     const std::vector<double> got = answer.outputs.at(name).values();
     double worst = 0;
     for (Index i = 0; i < std::ssize(got); ++i) {
-      const double weight = name == "loss" ? std::abs(expected[i]) : name.starts_with("grad") ? answer.row_weights.at(name).get(i / entry.second.shape().back()) : 1;
+      const double weight = name == "loss" ? std::abs(expected[i])
+                            : name.starts_with("grad")
+                                ? answer.row_weights.at(name).get(i / entry.second.shape().back())
+                                : 1;
       const double error = got[i] == expected[i] ? 0 : std::abs(got[i] - expected[i]) / std::max(1.0, weight);
       worst = std::isnan(error) ? HUGE_VAL : std::max(worst, error);
     }
@@ -107,7 +121,8 @@ TEST_CASE("every loss and option matches the sum over its listed paths") {
 
 TEST_CASE("the CTC loss is the probability of the strings that collapse to the target") {
   for (unsigned seed = 0; seed < 50; ++seed) {
-    const Problem problem = Maker(seed).problem(Op::ctc, {.blank = 1, .normalize = false}, {1, 5, seed % 4, 3, 0, 0}, 1, 0);
+    const Problem problem =
+        Maker(seed).problem(Op::ctc, {.blank = 1, .normalize = false}, {1, 5, seed % 4, 3, 0, 0}, 1, 0);
     double total = 0;
     for (Index string = 0; string < 243; ++string) {
       const Shape classes = unravel(string, Shape(5, 3));
@@ -124,11 +139,12 @@ TEST_CASE("the CTC loss is the probability of the strings that collapse to the t
 }
 
 TEST_CASE("the reference stays within 1e-13 of the oracle at 4,000 frames") {
-  const auto [op, options] = GENERATE(table<Op, Options>({{Op::ctc, {}},
-                                                          {Op::rnnt, {}},
-                                                          {Op::rnnt_pruned, {.rnnt_type = Topology::constrained, .delay_penalty = 0.01}},
-                                                          {Op::rnnt_simple, {.lm_only_scale = 0.25, .am_only_scale = 0.1}},
-                                                          {Op::tdt, {.sigma = 0.05}}}));
+  const auto [op, options] =
+      GENERATE(table<Op, Options>({{Op::ctc, {}},
+                                   {Op::rnnt, {}},
+                                   {Op::rnnt_pruned, {.rnnt_type = Topology::constrained, .delay_penalty = 0.01}},
+                                   {Op::rnnt_simple, {.lm_only_scale = 0.25, .am_only_scale = 0.1}},
+                                   {Op::tdt, {.sigma = 0.05}}}));
   const double scale = GENERATE(0.0, 3.0);
   const Index symbols = op == Op::rnnt_pruned ? 100 : op == Op::ctc || op == Op::rnnt ? 12 : 3;
   const Problem problem = Maker(1).problem(op, options, {1, 4000, symbols, 3, 4, 0}, scale, 0);
@@ -180,9 +196,12 @@ TEST_CASE("the band never falls, never jumps, starts at 0 and ends at the last w
   Tensor blanks(Dtype::float64, {1, 6, 7});
   const std::array best{3, 2, 0, 0, 4};
   for (Index t = 0; t < 5; ++t) blanks.set(7 * t + best[t] + 2, 1);
-  const Problem problem{Op::prune_ranges, {.range_width = 3},
-                        {{"blank_occupancy", blanks}, {"symbol_occupancy", Tensor(Dtype::float64, {1, 6, 6})},
-                         {"input_lengths", Tensor::of(Dtype::int32, {1}, {6})}, {"target_lengths", Tensor::of(Dtype::int32, {1}, {6})}}};
+  const Problem problem{Op::prune_ranges,
+                        {.range_width = 3},
+                        {{"blank_occupancy", blanks},
+                         {"symbol_occupancy", Tensor(Dtype::float64, {1, 6, 6})},
+                         {"input_lengths", Tensor::of(Dtype::int32, {1}, {6})},
+                         {"target_lengths", Tensor::of(Dtype::int32, {1}, {6})}}};
   CHECK(evaluate(problem).outputs.at("ranges").values() == ranges_from_starts({0, 0, 0, 2, 4, 4}, 1, 6, 3).values());
 }
 

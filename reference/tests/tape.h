@@ -24,7 +24,8 @@ class Tape {
 
   /// a + weight * b. `slope` scales what flows back through it, which is how FastEmit is defined.
   Variable add(Variable a, Variable b, const Real& weight = 1, double slope = 1) {
-    return a == log_zero || b == log_zero ? log_zero : record(value(a) + weight * value(b), a, slope, b, weight * slope);
+    return a == log_zero || b == log_zero ? log_zero
+                                          : record(value(a) + weight * value(b), a, slope, b, weight * slope);
   }
 
   Variable log_add(Variable a, Variable b) {

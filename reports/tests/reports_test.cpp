@@ -13,7 +13,8 @@ TrialRecord trial_of(Verdict verdict, const std::string& name = "case", double c
   trial.verdict = verdict;
   trial.checks = {"accuracy"};
   trial.cost = cost;
-  if (verdict == Verdict::diverged) trial.divergences = {{"accuracy", "wrong_value", "only in padding", "gradient", "", "", "", 0.5, ""}};
+  if (verdict == Verdict::diverged)
+    trial.divergences = {{"accuracy", "wrong_value", "only in padding", "gradient", "", "", "", 0.5, ""}};
   return trial;
 }
 
@@ -36,7 +37,8 @@ TEST_CASE("a run passes only if it finished, something passed and nothing diverg
 
 TEST_CASE("one pattern is one group, with its smallest problem first") {
   RunRecord run;
-  run.trials = {trial_of(Verdict::diverged, "large", 9), trial_of(Verdict::diverged, "small", 2), trial_of(Verdict::diverged, "other", 1)};
+  run.trials = {trial_of(Verdict::diverged, "large", 9), trial_of(Verdict::diverged, "small", 2),
+                trial_of(Verdict::diverged, "other", 1)};
   run.trials[2].divergences[0].pattern = "crashes";
   const std::vector<DivergenceGroup> groups = group_divergences(run);
   REQUIRE(groups.size() == 2);

@@ -15,7 +15,8 @@ extern "C" {
 #define LOSSCHECK_PLUGIN_VERSION 1
 
 /* An input or an output, named and shaped as in a problem file. Integers are int32. The loss, grad_loss, occupancies,
- * alpha and beta are float64 in a float64 problem, and float32 in any other. `data` is NULL if there are no elements. */
+ * alpha and beta are float64 in a float64 problem, and float32 in any other. `data` is NULL if there are no elements.
+ */
 typedef struct losscheck_tensor {
   const char* name;
   const char* dtype;

@@ -83,7 +83,9 @@ def wall_seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def call_by_name(function: Callable[..., Any], signature: inspect.Signature, call: Call, arrays: Mapping[str, Any]) -> Any:
+def call_by_name(
+    function: Callable[..., Any], signature: inspect.Signature, call: Call, arrays: Mapping[str, Any]
+) -> Any:
     """Passes what the function has parameters for. An option that it cannot take makes the problem unsupported."""
     parameters = signature.parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
@@ -92,7 +94,11 @@ def call_by_name(function: Callable[..., Any], signature: inspect.Signature, cal
         if not takes_all and name not in parameters:
             raise NotImplementedError(f"it takes no {name}")
     for name, parameter in parameters.items():
-        if name not in arguments and parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD:
+        if (
+            name not in arguments
+            and parameter.default is parameter.empty
+            and parameter.kind is not parameter.VAR_KEYWORD
+        ):
             if name not in (*STANDARD_INPUTS, "am", "lm", "ranges", "durations"):
                 raise NotImplementedError(f"it requires {name}, which is not always given")
             arguments[name] = None
@@ -111,13 +117,19 @@ class NumpyFunction(Adapter):
             raise NotImplementedError("this layout")
         watched = call.inputs if call.poison else {}
         before = {name: dataclasses.replace(placed, block=placed.block.copy()) for name, placed in watched.items()}
-        returned = call_by_name(self.function, self.signature, call, {name: placed.view() for name, placed in call.inputs.items()})
+        returned = call_by_name(
+            self.function, self.signature, call, {name: placed.view() for name, placed in call.inputs.items()}
+        )
         if not isinstance(returned, Mapping):
-            raise TypeError(f"the function returned {type(returned).__name__}; expected a dict such as {{'loss': ..., 'grad': ...}}")
+            raise TypeError(
+                f"the function returned {type(returned).__name__}; expected a dict such as {{'loss': ..., 'grad': ...}}"
+            )
         outputs = {
             str(name): np.asarray(value)
             for name, value in returned.items()
             if value is not None and name != "route" and (call.stages or name not in STAGES)
         }
-        damage = [line for name, placed in before.items() for line in describe_damage(name, placed, call.inputs[name].block)]
+        damage = [
+            line for name, placed in before.items() for line in describe_damage(name, placed, call.inputs[name].block)
+        ]
         return Result(outputs, str(returned.get("route", "")), damage)

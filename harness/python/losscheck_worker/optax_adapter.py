@@ -12,7 +12,9 @@ import optax
 from .adapter import Adapter, Call, Result, Timer, wall_seconds
 
 
-def loss_and_gradient(logits: Any, frame_padding: Any, labels: Any, label_padding: Any, weights: Any, blank: int) -> Any:
+def loss_and_gradient(
+    logits: Any, frame_padding: Any, labels: Any, label_padding: Any, weights: Any, blank: int
+) -> Any:
     loss, pull_back = jax.vjp(lambda x: optax.ctc_loss(x, frame_padding, labels, label_padding, blank_id=blank), logits)
     return loss, pull_back(weights.astype(loss.dtype))[0]
 
@@ -36,7 +38,13 @@ class OptaxAdapter(Adapter):
         def padding(size: int, lengths: str) -> Any:
             return (np.arange(size) >= call.inputs[lengths].view()[:, None]).astype(logits.dtype)
 
-        arrays = [logits, padding(logits.shape[1], "input_lengths"), labels, padding(labels.shape[1], "target_lengths"), weights]
+        arrays = [
+            logits,
+            padding(logits.shape[1], "input_lengths"),
+            labels,
+            padding(labels.shape[1], "target_lengths"),
+            weights,
+        ]
         return [jax.device_put(array, self.place) for array in arrays]
 
     def run(self, call: Call) -> Result:

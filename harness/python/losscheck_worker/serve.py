@@ -54,11 +54,15 @@ def attempt(adapter: Adapter, call: Call) -> tuple[str, str, Result]:
     try:
         result = adapter.run(call)
         # Copied at once: a function may return views of memory that its next call reuses.
-        result.outputs = {name: array if name in result.bfloat16 else storable(name, array) for name, array in result.outputs.items()}
+        result.outputs = {
+            name: array if name in result.bfloat16 else storable(name, array) for name, array in result.outputs.items()
+        }
     except NotImplementedError as error:
         return "unsupported", str(error).partition("\n")[0][:100] or call.op, Result({})
     except (Exception, SystemExit) as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "losscheck_worker" not in frame.filename]
+        frames = [
+            frame for frame in traceback.extract_tb(error.__traceback__) if "losscheck_worker" not in frame.filename
+        ]
         message = f"{type(error).__name__}: {error}\nTraceback (most recent call last):\n{''.join(traceback.format_list(frames))}"
         out_of_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
         survived = not isinstance(error, SystemExit) and adapter.is_usable()
@@ -108,18 +112,40 @@ def answer(adapter: Adapter, memory: int, request: Json) -> Json:
     for kind, message, result in attempts:
         arrays = {}
         for name, array in result.outputs.items():
-            arrays[name] = {"dtype": "bfloat16" if name in result.bfloat16 else array.dtype.name, "shape": array.shape, "offset": offset}
+            arrays[name] = {
+                "dtype": "bfloat16" if name in result.bfloat16 else array.dtype.name,
+                "shape": array.shape,
+                "offset": offset,
+            }
             transfer(os.pwritev, memory, array, offset)
             offset += array.nbytes
-        outcomes.append({"kind": kind, "message": message, "damage": "; ".join(result.damage), "route": result.route, "arrays": arrays})
+        outcomes.append(
+            {
+                "kind": kind,
+                "message": message,
+                "damage": "; ".join(result.damage),
+                "route": result.route,
+                "arrays": arrays,
+            }
+        )
     return {"outcomes": outcomes}
 
 
 def serve(adapter: Adapter, name: str, link: socket.socket, memory: int) -> None:
     """Returns when the harness closes the link."""
-    environment = {library: str(getattr(sys.modules[library], "__version__", "")) for library in LIBRARIES if library in sys.modules}
+    environment = {
+        library: str(getattr(sys.modules[library], "__version__", ""))
+        for library in LIBRARIES
+        if library in sys.modules
+    }
     environment.update(python=platform.python_version(), **adapter.environment)
-    greeting = {"name": name, "device": adapter.device, "ours": adapter.ours, "built_in": adapter.ours, "environment": environment}
+    greeting = {
+        "name": name,
+        "device": adapter.device,
+        "ours": adapter.ours,
+        "built_in": adapter.ours,
+        "environment": environment,
+    }
     libc = ctypes.CDLL(None)
     with link.makefile("rb") as requests, contextlib.suppress(ConnectionError):
         for reply in itertools.chain([greeting], (answer(adapter, memory, json.loads(line)) for line in requests)):

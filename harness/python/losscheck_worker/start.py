@@ -86,7 +86,9 @@ def main(spec: str, device: str) -> None:
     except ModuleNotFoundError as error:
         name = (error.name or "").partition(".")[0]
         install = f"{sys.executable} -m pip install {PACKAGES.get(name, name)}"
-        refusal = {"cannot_test": f"{spec} needs {name}. Choose another interpreter with --python, or run:\n  {install}"}
+        refusal = {
+            "cannot_test": f"{spec} needs {name}. Choose another interpreter with --python, or run:\n  {install}"
+        }
     except Exception:
         refusal = {"cannot_test": f"{spec} cannot be loaded:\n{traceback.format_exc(-3)}"}
     else:

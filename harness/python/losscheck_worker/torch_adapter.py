@@ -78,15 +78,23 @@ class TorchAdapter(Adapter):
         return result
 
     def upload(self, call: Call) -> Tensors:
-        far = f"cuda:{(torch.cuda.current_device() + 1) % torch.cuda.device_count()}" if call.layout == "far_indices" else None
+        far = (
+            f"cuda:{(torch.cuda.current_device() + 1) % torch.cuda.device_count()}"
+            if call.layout == "far_indices"
+            else None
+        )
         index_device = "cpu" if call.layout == "host_indices" else far or self.device
         blocks = {
-            name: torch.from_numpy(placed.block).to(index_device if placed.dtype.startswith("int") else self.device, copy=True)
+            name: torch.from_numpy(placed.block).to(
+                index_device if placed.dtype.startswith("int") else self.device, copy=True
+            )
             for name, placed in call.inputs.items()
         }
         if call.side_stream and self.device != "cpu":
             # The logits arrive late, so that work on another stream would find NaN in their place.
-            name = next(name for name, placed in call.inputs.items() if placed.dtype == call.dtype and name != "grad_loss")
+            name = next(
+                name for name, placed in call.inputs.items() if placed.dtype == call.dtype and name != "grad_loss"
+            )
             late = torch.full_like(blocks[name], 0xFF)
             torch.cuda.current_stream().synchronize()
             torch.cuda._sleep(2_000_000)  # type: ignore[no-untyped-call]
@@ -104,13 +112,17 @@ class TorchAdapter(Adapter):
     def differentiate(self, call: Call, tensors: Tensors, timing: bool) -> Tensors:
         leaves = {name: tensors[name].detach().requires_grad_() for name in GRADIENTS if name in tensors}
         tensors = {**tensors, **leaves}
-        outputs = self.pipeline(call, tensors) if timing and call.pipeline_width else self.forward(call, tensors, timing)
+        outputs = (
+            self.pipeline(call, tensors) if timing and call.pipeline_width else self.forward(call, tensors, timing)
+        )
         upstream = {"loss": "grad_loss", "am_pruned": "grad_am_pruned", "lm_pruned": "grad_lm_pruned"}
         roots = [name for name in outputs if name in upstream]
         if not roots or any(outputs[name].shape != tensors[upstream[name]].shape for name in roots):
             return outputs
         weights = [tensors[upstream[name]].to(outputs[name].dtype) for name in roots]
-        gradients = torch.autograd.grad([outputs[name] for name in roots], list(leaves.values()), weights, allow_unused=True)
+        gradients = torch.autograd.grad(
+            [outputs[name] for name in roots], list(leaves.values()), weights, allow_unused=True
+        )
         for (name, leaf), gradient in zip(leaves.items(), gradients):
             outputs[GRADIENTS[name]] = torch.zeros_like(leaf) if gradient is None else gradient
         return outputs
@@ -163,5 +175,7 @@ class AutogradFunction(TorchAdapter):
         arrays = {name: tensor for name, tensor in tensors.items() if not name.startswith("grad_")}
         returned = call_by_name(self.function, self.signature, call, arrays)
         if not isinstance(returned, (Tensor, Mapping)):
-            raise TypeError(f"the function returned {type(returned).__name__}; expected a tensor with one loss for each sequence")
+            raise TypeError(
+                f"the function returned {type(returned).__name__}; expected a tensor with one loss for each sequence"
+            )
         return {"loss": returned} if isinstance(returned, Tensor) else dict(returned)

@@ -31,8 +31,13 @@ class TorchCtc(TorchAdapter):
             valid = (frames < tensors["input_lengths"].to(logits.device)[:, None])[..., None]
             scores = torch.where(valid, torch.where(valid, logits, 0).log_softmax(-1), logits)
         loss = torch.nn.functional.ctc_loss(
-            scores.transpose(0, 1), tensors["targets"], tensors["input_lengths"], tensors["target_lengths"],
-            call.blank, "none", bool(call.options.get("zero_infinity")),
+            scores.transpose(0, 1),
+            tensors["targets"],
+            tensors["input_lengths"],
+            tensors["target_lengths"],
+            call.blank,
+            "none",
+            bool(call.options.get("zero_infinity")),
         )
         return {"loss": loss}
 
@@ -53,7 +58,10 @@ class TorchCudnnCtc(TorchCtc):
     def prepare(self, call: Call, tensors: Tensors) -> Tensors:
         tensors = super().prepare(call, tensors)
         targets = tensors["targets"].cpu()
-        return {**tensors, "targets": targets[torch.arange(targets.shape[1]) < tensors["target_lengths"][:, None]].int()}
+        return {
+            **tensors,
+            "targets": targets[torch.arange(targets.shape[1]) < tensors["target_lengths"][:, None]].int(),
+        }
 
 
 class Torchaudio(TorchAdapter):
@@ -84,7 +92,11 @@ class K2(TorchAdapter):
         self.library: Any = importlib.import_module(module or ("fast_rnnt" if has_stand_in else "k2"))
 
     def accept(self, call: Call) -> None:
-        has_hat = call.op == "rnnt_pruned" and call.blank == 0 and "use_hat_loss" in inspect.signature(self.library.rnnt_loss_pruned).parameters
+        has_hat = (
+            call.op == "rnnt_pruned"
+            and call.blank == 0
+            and "use_hat_loss" in inspect.signature(self.library.rnnt_loss_pruned).parameters
+        )
         options = ("rnnt_type", "delay_penalty", "lm_only_scale", "am_only_scale", "range_width", *["hat"] * has_hat)
         call.allow(("rnnt", "rnnt_simple", "rnnt_pruned", "prune_ranges", "prune_gather"), FULL_PRECISION, options)
         if call.op == "prune_gather":
@@ -104,26 +116,46 @@ class K2(TorchAdapter):
 
     def forward(self, call: Call, tensors: Tensors, timing: bool) -> Tensors:
         if call.op == "prune_gather":
-            return dict(zip(("am_pruned", "lm_pruned"), self.library.do_rnnt_pruning(tensors["am"], tensors["lm"], tensors["ranges"])))
+            return dict(
+                zip(
+                    ("am_pruned", "lm_pruned"),
+                    self.library.do_rnnt_pruning(tensors["am"], tensors["lm"], tensors["ranges"]),
+                )
+            )
         if call.op == "prune_ranges":
             symbol, blank = (tensors[name].transpose(1, 2) for name in ("symbol_occupancy", "blank_occupancy"))
             # k2 tells a regular lattice by one more column.
             symbol = symbol if "rnnt_type" in call.options else torch.nn.functional.pad(symbol, (0, 1))
             width = call.options["range_width"]
-            return {"ranges": self.library.get_rnnt_prune_ranges(symbol.contiguous(), blank.contiguous(), tensors["boundary"], width)}
+            return {
+                "ranges": self.library.get_rnnt_prune_ranges(
+                    symbol.contiguous(), blank.contiguous(), tensors["boundary"], width
+                )
+            }
         if call.op == "rnnt_simple":
             loss, (symbol, blank) = self.simple(call, tensors)
             # Copied, since the backward pass scales them in place.
             frames, symbol, blank = blank.shape[2], symbol.clone(), blank.clone()
-            return {"loss": loss, "symbol_occupancy": symbol[:, :, :frames].transpose(1, 2), "blank_occupancy": blank.transpose(1, 2)}
+            return {
+                "loss": loss,
+                "symbol_occupancy": symbol[:, :, :frames].transpose(1, 2),
+                "blank_occupancy": blank.transpose(1, 2),
+            }
         if call.op == "rnnt":
             return {"loss": self.loss(self.library.rnnt_loss, call, tensors, logits=tensors["logits"])}
-        return {"loss": self.loss(self.library.rnnt_loss_pruned, call, tensors, logits=tensors["logits"], ranges=tensors["ranges"])}
+        return {
+            "loss": self.loss(
+                self.library.rnnt_loss_pruned, call, tensors, logits=tensors["logits"], ranges=tensors["ranges"]
+            )
+        }
 
     def loss(self, function: Callable[..., Any], call: Call, tensors: Tensors, **arguments: Any) -> Any:
         options = {"use_hat_loss" if name == "hat" else name: value for name, value in call.options.items()}
         return function(
-            symbols=tensors["targets"], termination_symbol=call.blank, boundary=tensors["boundary"], reduction="none",
+            symbols=tensors["targets"],
+            termination_symbol=call.blank,
+            boundary=tensors["boundary"],
+            reduction="none",
             **{**arguments, **options},
         )
 
@@ -131,7 +163,9 @@ class K2(TorchAdapter):
         is_smoothed = "lm_only_scale" in call.options or "am_only_scale" in call.options
         scales = {"lm_only_scale": 0.0, "am_only_scale": 0.0} if is_smoothed else {}
         function = self.library.rnnt_loss_smoothed if is_smoothed else self.library.rnnt_loss_simple
-        loss, occupancies = self.loss(function, call, tensors, am=tensors["am"], lm=tensors["lm"], return_grad=True, **scales)
+        loss, occupancies = self.loss(
+            function, call, tensors, am=tensors["am"], lm=tensors["lm"], return_grad=True, **scales
+        )
         return loss, occupancies
 
     def pipeline(self, call: Call, tensors: Tensors) -> Tensors:
@@ -162,8 +196,16 @@ class Losscheck(K2):
             function = self.library.ctc_loss_from_logits if normalize else self.library.ctc_loss
             return {"loss": function(logits.transpose(0, 1), *inputs, call.blank, "none", **options)}
         if call.op == "tdt":
-            return {"loss": self.library.tdt_loss(logits, *inputs, tensors["durations"], call.blank, reduction="none", **options)}
-        return {"loss": self.library.rnnt_loss(logits, *inputs, call.blank, reduction="none", fused_log_softmax=normalize, **options)}
+            return {
+                "loss": self.library.tdt_loss(
+                    logits, *inputs, tensors["durations"], call.blank, reduction="none", **options
+                )
+            }
+        return {
+            "loss": self.library.rnnt_loss(
+                logits, *inputs, call.blank, reduction="none", fused_log_softmax=normalize, **options
+            )
+        }
 
 
 LIBRARIES: dict[str, Callable[[str], TorchAdapter]] = {

@@ -10,6 +10,15 @@ from ._pruned import do_rnnt_pruning, get_rnnt_prune_ranges, rnnt_loss_pruned, r
 from ._rnnt import RNNTLoss, rnnt_loss, tdt_loss
 
 __all__ = [
-    "CTCLoss", "RNNTLoss", "ctc_loss", "ctc_loss_from_logits", "do_rnnt_pruning", "get_rnnt_prune_ranges", "rnnt_loss",
-    "rnnt_loss_pruned", "rnnt_loss_simple", "rnnt_loss_smoothed", "tdt_loss",
+    "CTCLoss",
+    "RNNTLoss",
+    "ctc_loss",
+    "ctc_loss_from_logits",
+    "do_rnnt_pruning",
+    "get_rnnt_prune_ranges",
+    "rnnt_loss",
+    "rnnt_loss_pruned",
+    "rnnt_loss_simple",
+    "rnnt_loss_smoothed",
+    "tdt_loss",
 ]

@@ -53,7 +53,10 @@ def compiled_gradient(tensors: list[Tensor], description: str, numbers: list[flo
     op, inputs, options = unpack(description, tensors, numbers)
     evaluation = Evaluation(op, options, True, False, False)
     gradients = evaluation.backward(evaluation.forward(inputs)[1], grad_loss)
-    return [gradient if gradient.is_cuda else torch.empty_like(real).copy_(gradient) for real, gradient in zip(tensors, gradients)]
+    return [
+        gradient if gradient.is_cuda else torch.empty_like(real).copy_(gradient)
+        for real, gradient in zip(tensors, gradients)
+    ]
 
 
 @compiled_gradient.register_fake

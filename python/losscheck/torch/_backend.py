@@ -43,7 +43,9 @@ def export(tensors: Tensors) -> dict[str, Any]:
 
 def entering(device: torch.device) -> contextlib.AbstractContextManager[object]:
     if not _core.has_cuda:
-        raise RuntimeError("losscheck was built without nvcc, so it has no CUDA kernels; reinstall it with nvcc on the PATH")
+        raise RuntimeError(
+            "losscheck was built without nvcc, so it has no CUDA kernels; reinstall it with nvcc on the PATH"
+        )
     return contextlib.nullcontext() if device.index == torch.cuda.current_device() else torch.cuda.device(device)
 
 
@@ -53,15 +55,23 @@ def stream_of(device: torch.device) -> int:
 
 def raise_bad_input(op: str, inputs: Tensors, options: Options) -> None:
     """Raises ValueError with the argument, the index and the value, if the integer inputs are out of bounds."""
-    _core.validate(op, export({name: tensor if tensor.is_floating_point() else tensor.cpu() for name, tensor in inputs.items()}), options)
+    _core.validate(
+        op,
+        export({name: tensor if tensor.is_floating_point() else tensor.cpu() for name, tensor in inputs.items()}),
+        options,
+    )
 
 
-def on_host(op: str, inputs: Tensors, options: Options, gradient: bool, occupancies: bool = False, validate: bool = True) -> Tensors:
+def on_host(
+    op: str, inputs: Tensors, options: Options, gradient: bool, occupancies: bool = False, validate: bool = True
+) -> Tensors:
     dtype = working_dtype(next(iter(inputs.values())))
     arrays = export({name: tensor.cpu() for name, tensor in inputs.items()})
     gradient_dtype = str(dtype).removeprefix("torch.") if gradient else ""
     outputs = _core.evaluate(op, arrays, options, gradient_dtype, occupancies, not validate, torch.get_num_threads())
-    return {name: torch.from_numpy(array).to(torch.int64 if name == "ranges" else dtype) for name, array in outputs.items()}
+    return {
+        name: torch.from_numpy(array).to(torch.int64 if name == "ranges" else dtype) for name, array in outputs.items()
+    }
 
 
 class Evaluation:
@@ -82,14 +92,19 @@ class Evaluation:
         if grad_loss.is_cuda:
             gradients = {GRADIENTS[name]: torch.empty_like(tensor) for name, tensor in real.items()}
             with entering(grad_loss.device):
-                self.kernels.backward(export({**kept, **gradients, "grad_loss": grad_loss}), stream_of(grad_loss.device))
+                self.kernels.backward(
+                    export({**kept, **gradients, "grad_loss": grad_loss}), stream_of(grad_loss.device)
+                )
             return list(gradients.values())
         if "loss" not in kept:
             outputs = on_host(self.op, {**kept, "grad_loss": grad_loss}, self.options, gradient=True, validate=False)
             return [outputs[GRADIENTS[name]].to(tensor.dtype) for name, tensor in real.items()]
         # An infeasible sequence's gradient stays 0 under any weight.
         weights = torch.where(kept["loss"].isinf(), 0, grad_loss)
-        return [(kept[GRADIENTS[name]] * weights.view(-1, *[1] * (tensor.dim() - 1))).to(tensor.dtype) for name, tensor in real.items()]
+        return [
+            (kept[GRADIENTS[name]] * weights.view(-1, *[1] * (tensor.dim() - 1))).to(tensor.dtype)
+            for name, tensor in real.items()
+        ]
 
     def forward_on_host(self, inputs: Tensors) -> tuple[Tensors, Tensors]:
         # Unless the unigram ties the sequences together, grad_loss only scales each one's gradient.
@@ -106,14 +121,18 @@ class Evaluation:
             validate = False
         placed = {name: tensor if tensor.is_floating_point() else tensor.to(device) for name, tensor in inputs.items()}
         with entering(device):
-            self.kernels = _core.DeviceLoss(self.op, export(placed), self.options, not (self.gradient or self.occupancies))
+            self.kernels = _core.DeviceLoss(
+                self.op, export(placed), self.options, not (self.gradient or self.occupancies)
+            )
             batch, dtype = first.shape[0], working_dtype(first)
             workspace = torch.empty(self.kernels.workspace_bytes, dtype=torch.uint8, device=device)
             outputs = {"loss": torch.empty(batch, dtype=dtype, device=device)}
             if validate:
                 outputs["status"] = torch.empty(batch, dtype=torch.int32, device=device)
             for name, extra in (("symbol_occupancy", 0), ("blank_occupancy", 1)) * self.occupancies:
-                outputs[name] = torch.empty(batch, first.shape[1], inputs["targets"].shape[1] + extra, dtype=dtype, device=device)
+                outputs[name] = torch.empty(
+                    batch, first.shape[1], inputs["targets"].shape[1] + extra, dtype=dtype, device=device
+                )
             self.kernels.forward(export({**outputs, "workspace": workspace}), stream_of(device))
         if validate and any(outputs["status"].tolist()):
             raise_bad_input(self.op, inputs, self.options)

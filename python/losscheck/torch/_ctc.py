@@ -14,8 +14,14 @@ def pad_targets(joined: Tensor, lengths: Tensor, frames: int) -> tuple[Tensor, T
     if can_wait(lengths):
         counts = lengths.tolist()
         width = max([0, *counts])
-        if sum(counts) != joined.numel() and min(counts, default=0) >= 0 and (len(counts) != 1 or width > joined.numel()):
-            raise ValueError(f"targets has one axis of {joined.numel()} labels, but target_lengths adds up to {sum(counts)}")
+        if (
+            sum(counts) != joined.numel()
+            and min(counts, default=0) >= 0
+            and (len(counts) != 1 or width > joined.numel())
+        ):
+            raise ValueError(
+                f"targets has one axis of {joined.numel()} labels, but target_lengths adds up to {sum(counts)}"
+            )
     else:
         width = min(joined.numel(), frames + 1)  # Any longer target is just as infeasible.
     placed = lengths.to(joined.device)
@@ -26,7 +32,13 @@ def pad_targets(joined: Tensor, lengths: Tensor, frames: int) -> tuple[Tensor, T
 
 
 def ctc(
-    scores: Tensor, targets: Integers, input_lengths: Integers, target_lengths: Integers, options: Options, reduction: str, validate: bool
+    scores: Tensor,
+    targets: Integers,
+    input_lengths: Integers,
+    target_lengths: Integers,
+    options: Options,
+    reduction: str,
+    validate: bool,
 ) -> Tensor:
     if scores.dim() not in (2, 3):
         raise ValueError(f"the scores have shape {list(scores.shape)}; expected [T, B, V], or [T, V] for one sequence")
@@ -45,8 +57,15 @@ def ctc(
 
 
 def ctc_loss(
-    log_probs: Tensor, targets: Integers, input_lengths: Integers, target_lengths: Integers, blank: int = 0,
-    reduction: str = "mean", zero_infinity: bool = False, *, validate: bool = True,
+    log_probs: Tensor,
+    targets: Integers,
+    input_lengths: Integers,
+    target_lengths: Integers,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+    *,
+    validate: bool = True,
 ) -> Tensor:
     """The CTC loss of log-probabilities [T, B, V] or [T, V], with padded or concatenated targets.
 
@@ -57,8 +76,15 @@ def ctc_loss(
 
 
 def ctc_loss_from_logits(
-    logits: Tensor, targets: Integers, input_lengths: Integers, target_lengths: Integers, blank: int = 0,
-    reduction: str = "mean", zero_infinity: bool = False, *, validate: bool = True,
+    logits: Tensor,
+    targets: Integers,
+    input_lengths: Integers,
+    target_lengths: Integers,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+    *,
+    validate: bool = True,
 ) -> Tensor:
     """`ctc_loss(logits.log_softmax(-1), ...)` in one step, which is faster and more accurate."""
     options: Options = {"blank": blank, "zero_infinity": int(zero_infinity)}
@@ -68,10 +94,23 @@ def ctc_loss_from_logits(
 class CTCLoss(torch.nn.Module):
     """`ctc_loss` as a module."""
 
-    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False, *, validate: bool = True) -> None:
+    def __init__(
+        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False, *, validate: bool = True
+    ) -> None:
         super().__init__()
         self.blank, self.reduction, self.zero_infinity, self.validate = blank, reduction, zero_infinity, validate
 
-    def forward(self, log_probs: Tensor, targets: Integers, input_lengths: Integers, target_lengths: Integers) -> Tensor:
+    def forward(
+        self, log_probs: Tensor, targets: Integers, input_lengths: Integers, target_lengths: Integers
+    ) -> Tensor:
         """See `ctc_loss`."""
-        return ctc_loss(log_probs, targets, input_lengths, target_lengths, self.blank, self.reduction, self.zero_infinity, validate=self.validate)
+        return ctc_loss(
+            log_probs,
+            targets,
+            input_lengths,
+            target_lengths,
+            self.blank,
+            self.reduction,
+            self.zero_infinity,
+            validate=self.validate,
+        )

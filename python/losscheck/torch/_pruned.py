@@ -18,7 +18,10 @@ LossAndOccupancies = Union[Tensor, tuple[Tensor, tuple[Tensor, Tensor]]]
 def lengths_of(boundary: Integers | None, batch: int, frames: int, symbols: int, device: torch.device) -> Tensors:
     """k2's boundary has a row (0, 0, symbols, frames) for each sequence. Any other start gives a length of -1."""
     if boundary is None:
-        return {"input_lengths": torch.full((batch,), frames, device=device), "target_lengths": torch.full((batch,), symbols, device=device)}
+        return {
+            "input_lengths": torch.full((batch,), frames, device=device),
+            "target_lengths": torch.full((batch,), symbols, device=device),
+        }
     rows = as_integers("boundary", boundary)
     if rows.shape != (batch, 4):
         raise ValueError(f"boundary has shape {list(rows.shape)}; expected [{batch}, 4]")
@@ -27,7 +30,14 @@ def lengths_of(boundary: Integers | None, batch: int, frames: int, symbols: int,
 
 
 def transducer(
-    op: str, inputs: Tensors, symbols: Integers, boundary: Integers | None, options: Options, reduction: str | None, return_grad: bool, validate: bool
+    op: str,
+    inputs: Tensors,
+    symbols: Integers,
+    boundary: Integers | None,
+    options: Options,
+    reduction: str | None,
+    return_grad: bool,
+    validate: bool,
 ) -> LossAndOccupancies:
     first, targets = next(iter(inputs.values())), as_integers("symbols", symbols)
     lengths = lengths_of(boundary, first.shape[0], first.shape[1], targets.shape[-1], first.device)
@@ -46,33 +56,70 @@ def transducer(
 
 
 def rnnt_loss_smoothed(
-    lm: Tensor, am: Tensor, symbols: Integers, termination_symbol: int, lm_only_scale: float = 0.1, am_only_scale: float = 0.1,
-    boundary: Integers | None = None, rnnt_type: str = "regular", delay_penalty: float = 0.0, reduction: str | None = "mean",
-    return_grad: bool = False, *, zero_infinity: bool = False, validate: bool = True,
+    lm: Tensor,
+    am: Tensor,
+    symbols: Integers,
+    termination_symbol: int,
+    lm_only_scale: float = 0.1,
+    am_only_scale: float = 0.1,
+    boundary: Integers | None = None,
+    rnnt_type: str = "regular",
+    delay_penalty: float = 0.0,
+    reduction: str | None = "mean",
+    return_grad: bool = False,
+    *,
+    zero_infinity: bool = False,
+    validate: bool = True,
 ) -> LossAndOccupancies:
     """`rnnt_loss_simple`, with its log-probabilities mixed with those of `lm` alone and of `am` with a unigram."""
     options: Options = {
-        "blank": termination_symbol, "lm_only_scale": lm_only_scale, "am_only_scale": am_only_scale, "rnnt_type": rnnt_type,
-        "delay_penalty": delay_penalty, "zero_infinity": int(zero_infinity),
+        "blank": termination_symbol,
+        "lm_only_scale": lm_only_scale,
+        "am_only_scale": am_only_scale,
+        "rnnt_type": rnnt_type,
+        "delay_penalty": delay_penalty,
+        "zero_infinity": int(zero_infinity),
     }
     dtype = torch.promote_types(am.dtype, lm.dtype)
-    return transducer("rnnt_simple", {"am": am.to(dtype), "lm": lm.to(dtype)}, symbols, boundary, options, reduction, return_grad, validate)
+    return transducer(
+        "rnnt_simple",
+        {"am": am.to(dtype), "lm": lm.to(dtype)},
+        symbols,
+        boundary,
+        options,
+        reduction,
+        return_grad,
+        validate,
+    )
 
 
 def rnnt_loss_simple(
-    lm: Tensor, am: Tensor, symbols: Integers, termination_symbol: int, boundary: Integers | None = None,
-    rnnt_type: str = "regular", delay_penalty: float = 0.0, reduction: str | None = "mean", return_grad: bool = False, *,
-    zero_infinity: bool = False, validate: bool = True,
+    lm: Tensor,
+    am: Tensor,
+    symbols: Integers,
+    termination_symbol: int,
+    boundary: Integers | None = None,
+    rnnt_type: str = "regular",
+    delay_penalty: float = 0.0,
+    reduction: str | None = "mean",
+    return_grad: bool = False,
+    *,
+    zero_infinity: bool = False,
+    validate: bool = True,
 ) -> LossAndOccupancies:
     """The RNN-T loss whose joiner adds `am` [B, T, V] and `lm` [B, U + 1, V].
 
     With `return_grad` it also returns the occupancies that `get_rnnt_prune_ranges` takes.
     """
     settings = boundary, rnnt_type, delay_penalty, reduction, return_grad
-    return rnnt_loss_smoothed(lm, am, symbols, termination_symbol, 0.0, 0.0, *settings, zero_infinity=zero_infinity, validate=validate)
+    return rnnt_loss_smoothed(
+        lm, am, symbols, termination_symbol, 0.0, 0.0, *settings, zero_infinity=zero_infinity, validate=validate
+    )
 
 
-def get_rnnt_prune_ranges(px_grad: Tensor, py_grad: Tensor, boundary: Integers, s_range: int, *, validate: bool = True) -> Tensor:
+def get_rnnt_prune_ranges(
+    px_grad: Tensor, py_grad: Tensor, boundary: Integers, s_range: int, *, validate: bool = True
+) -> Tensor:
     """The window of positions to keep in each frame, [B, T, R].
 
     R is `s_range`, at most U + 1. For a regular lattice it is raised until every target fits, which needs the lengths
@@ -80,9 +127,14 @@ def get_rnnt_prune_ranges(px_grad: Tensor, py_grad: Tensor, boundary: Integers, 
     """
     batch, positions, frames = py_grad.shape
     if px_grad.shape not in ((batch, positions - 1, frames), (batch, positions - 1, frames + 1)):
-        raise ValueError(f"px_grad has shape {list(px_grad.shape)}; expected [{batch}, {positions - 1}, {frames} or {frames + 1}]")
+        raise ValueError(
+            f"px_grad has shape {list(px_grad.shape)}; expected [{batch}, {positions - 1}, {frames} or {frames + 1}]"
+        )
     regular = px_grad.shape[2] == frames + 1
-    occupancies = {"blank_occupancy": py_grad.detach().transpose(1, 2), "symbol_occupancy": px_grad.detach()[:, :, :frames].transpose(1, 2)}
+    occupancies = {
+        "blank_occupancy": py_grad.detach().transpose(1, 2),
+        "symbol_occupancy": px_grad.detach()[:, :, :frames].transpose(1, 2),
+    }
     lengths = lengths_of(boundary, batch, frames, positions - 1, py_grad.device)
     width = min(max(s_range, 2) if regular else s_range, positions)
     if validate and can_wait(py_grad):
@@ -96,7 +148,13 @@ def get_rnnt_prune_ranges(px_grad: Tensor, py_grad: Tensor, boundary: Integers, 
 def do_rnnt_pruning(am: Tensor, lm: Tensor, ranges: Integers, *, validate: bool = True) -> tuple[Tensor, Tensor]:
     """`am` and `lm` at each frame's window, both [B, T, R, V]. Unlike torch.gather's, its gradient is deterministic."""
     windows = as_integers("ranges", ranges).to(lm.device)
-    if lm.dim() != 3 or windows.dim() != 3 or am.dim() != 3 or am.shape[:2] != windows.shape[:2] or lm.shape[0] != am.shape[0]:
+    if (
+        lm.dim() != 3
+        or windows.dim() != 3
+        or am.dim() != 3
+        or am.shape[:2] != windows.shape[:2]
+        or lm.shape[0] != am.shape[0]
+    ):
         shapes = ", ".join(str(list(tensor.shape)) for tensor in (am, lm, windows))
         raise ValueError(f"am, lm and ranges have shapes {shapes}; expected [B, T, V], [B, U + 1, V] and [B, T, R]")
     lm_pruned, status = Gather.apply(lm, windows)  # type: ignore[no-untyped-call]
@@ -106,15 +164,33 @@ def do_rnnt_pruning(am: Tensor, lm: Tensor, ranges: Integers, *, validate: bool 
 
 
 def rnnt_loss_pruned(
-    logits: Tensor, symbols: Integers, ranges: Integers, termination_symbol: int, boundary: Integers | None = None,
-    rnnt_type: str = "regular", delay_penalty: float = 0.0, reduction: str | None = "mean", use_hat_loss: bool = False, *,
-    return_grad: bool = False, fastemit_lambda: float = 0.0, clamp: float = 0.0, normalize: bool = True,
-    zero_infinity: bool = False, validate: bool = True,
+    logits: Tensor,
+    symbols: Integers,
+    ranges: Integers,
+    termination_symbol: int,
+    boundary: Integers | None = None,
+    rnnt_type: str = "regular",
+    delay_penalty: float = 0.0,
+    reduction: str | None = "mean",
+    use_hat_loss: bool = False,
+    *,
+    return_grad: bool = False,
+    fastemit_lambda: float = 0.0,
+    clamp: float = 0.0,
+    normalize: bool = True,
+    zero_infinity: bool = False,
+    validate: bool = True,
 ) -> LossAndOccupancies:
     """The RNN-T loss of a joiner's logits [B, T, R, V] at the positions `ranges`."""
     options: Options = {
-        "blank": termination_symbol, "rnnt_type": rnnt_type, "delay_penalty": delay_penalty, "hat": int(use_hat_loss),
-        "fastemit_lambda": fastemit_lambda, "clamp": clamp, "normalize": int(normalize), "zero_infinity": int(zero_infinity),
+        "blank": termination_symbol,
+        "rnnt_type": rnnt_type,
+        "delay_penalty": delay_penalty,
+        "hat": int(use_hat_loss),
+        "fastemit_lambda": fastemit_lambda,
+        "clamp": clamp,
+        "normalize": int(normalize),
+        "zero_infinity": int(zero_infinity),
     }
     inputs = {"logits": logits, "ranges": as_integers("ranges", ranges)}
     return transducer("rnnt_pruned", inputs, symbols, boundary, options, reduction, return_grad, validate)

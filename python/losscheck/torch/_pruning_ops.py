@@ -31,7 +31,12 @@ def empty_ranges(blank: Tensor, symbol: Tensor, frames: Tensor, symbols: Tensor,
 
 @opaque(empty_ranges)
 def prune_ranges(blank: Tensor, symbol: Tensor, frames: Tensor, symbols: Tensor, width: int, regular: bool) -> Tensor:
-    inputs = {"blank_occupancy": blank, "symbol_occupancy": symbol, "input_lengths": frames.to(blank.device), "target_lengths": symbols.to(blank.device)}
+    inputs = {
+        "blank_occupancy": blank,
+        "symbol_occupancy": symbol,
+        "input_lengths": frames.to(blank.device),
+        "target_lengths": symbols.to(blank.device),
+    }
     if not blank.is_cuda:
         options: Options = {"range_width": width, "rnnt_type": "regular" if regular else "modified"}
         ranges = on_host("prune_ranges", inputs, options, gradient=False)["ranges"]
@@ -59,7 +64,9 @@ def gather(lm: Tensor, ranges: Tensor) -> tuple[Tensor, Tensor]:
     if not lm.is_cuda:
         valid = is_valid(ranges, lm.shape[1])
         rows = lm[torch.arange(lm.shape[0])[:, None, None], ranges * valid]
-        return rows if valid.all() else rows.masked_fill_(~valid[..., None], torch.nan), (~valid).flatten(1).any(1).int()
+        return rows if valid.all() else rows.masked_fill_(~valid[..., None], torch.nan), (~valid).flatten(1).any(
+            1
+        ).int()
     pruned, status = empty_gather(lm, ranges)
     with entering(lm.device):
         _core.gather(export({"lm": lm, "ranges": ranges, "lm_pruned": pruned, "status": status}), stream_of(lm.device))
@@ -85,7 +92,9 @@ def gather_gradient(upstream: Tensor, ranges: Tensor, positions: int) -> Tensor:
             total.index_add_(0, windows.flatten(), rows.flatten(0, 1).double())
         return gradient.copy_(sums)
     with entering(upstream.device):
-        _core.gather(export({"grad_lm_pruned": upstream, "ranges": ranges, "grad_lm": gradient}), stream_of(upstream.device))
+        _core.gather(
+            export({"grad_lm_pruned": upstream, "ranges": ranges, "grad_lm": gradient}), stream_of(upstream.device)
+        )
     return gradient
 
 

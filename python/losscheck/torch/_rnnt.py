@@ -19,25 +19,56 @@ def joiner_inputs(logits: Tensor, targets: Integers, logit_lengths: Integers, ta
 
 
 def rnnt_loss(
-    logits: Tensor, targets: Integers, logit_lengths: Integers, target_lengths: Integers, blank: int = -1,
-    clamp: float = -1, reduction: str = "mean", fused_log_softmax: bool = True, *, rnnt_type: str = "regular",
-    delay_penalty: float = 0.0, fastemit_lambda: float = 0.0, hat: bool = False, zero_infinity: bool = False,
+    logits: Tensor,
+    targets: Integers,
+    logit_lengths: Integers,
+    target_lengths: Integers,
+    blank: int = -1,
+    clamp: float = -1,
+    reduction: str = "mean",
+    fused_log_softmax: bool = True,
+    *,
+    rnnt_type: str = "regular",
+    delay_penalty: float = 0.0,
+    fastemit_lambda: float = 0.0,
+    hat: bool = False,
+    zero_infinity: bool = False,
     validate: bool = True,
 ) -> Tensor:
     """The RNN-T loss of a joiner's logits [B, T, U + 1, V]. A negative `blank` counts from the last class."""
     options: Options = {
-        "blank": blank, "clamp": clamp, "normalize": int(fused_log_softmax), "rnnt_type": rnnt_type,
-        "delay_penalty": delay_penalty, "fastemit_lambda": fastemit_lambda, "hat": int(hat), "zero_infinity": int(zero_infinity),
+        "blank": blank,
+        "clamp": clamp,
+        "normalize": int(fused_log_softmax),
+        "rnnt_type": rnnt_type,
+        "delay_penalty": delay_penalty,
+        "fastemit_lambda": fastemit_lambda,
+        "hat": int(hat),
+        "zero_infinity": int(zero_infinity),
     }
-    return reduce(evaluate("rnnt", joiner_inputs(logits, targets, logit_lengths, target_lengths), options, validate)[0], reduction)
+    return reduce(
+        evaluate("rnnt", joiner_inputs(logits, targets, logit_lengths, target_lengths), options, validate)[0], reduction
+    )
 
 
 def tdt_loss(
-    logits: Tensor, targets: Integers, logit_lengths: Integers, target_lengths: Integers, durations: Integers,
-    blank: int = -1, sigma: float = 0.0, reduction: str = "mean", *, zero_infinity: bool = False, validate: bool = True,
+    logits: Tensor,
+    targets: Integers,
+    logit_lengths: Integers,
+    target_lengths: Integers,
+    durations: Integers,
+    blank: int = -1,
+    sigma: float = 0.0,
+    reduction: str = "mean",
+    *,
+    zero_infinity: bool = False,
+    validate: bool = True,
 ) -> Tensor:
     """The token-and-duration loss of logits [B, T, U + 1, V + D]. A negative `blank` counts from the last of the V."""
-    inputs = {**joiner_inputs(logits, targets, logit_lengths, target_lengths), "durations": as_integers("durations", durations)}
+    inputs = {
+        **joiner_inputs(logits, targets, logit_lengths, target_lengths),
+        "durations": as_integers("durations", durations),
+    }
     options: Options = {"blank": blank, "sigma": sigma, "zero_infinity": int(zero_infinity)}
     return reduce(evaluate("tdt", inputs, options, validate)[0], reduction)
 
@@ -45,7 +76,15 @@ def tdt_loss(
 class RNNTLoss(torch.nn.Module):
     """`rnnt_loss` as a module."""
 
-    def __init__(self, blank: int = -1, clamp: float = -1.0, reduction: str = "mean", fused_log_softmax: bool = True, *, validate: bool = True) -> None:
+    def __init__(
+        self,
+        blank: int = -1,
+        clamp: float = -1.0,
+        reduction: str = "mean",
+        fused_log_softmax: bool = True,
+        *,
+        validate: bool = True,
+    ) -> None:
         super().__init__()
         self.blank, self.clamp, self.reduction = blank, clamp, reduction
         self.fused_log_softmax, self.validate = fused_log_softmax, validate
