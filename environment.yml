@@ -18,7 +18,6 @@ dependencies:
   - mpfr
   - nlohmann_json
   - pugixml
-  - random123
   - tbb-devel
   - tomlplusplus
   - xxhash

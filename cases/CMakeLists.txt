@@ -8,7 +8,6 @@ endif()
 
 find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(tomlplusplus REQUIRED)
-find_path(RANDOM123_INCLUDE Random123/philox.h REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 
@@ -16,8 +15,7 @@ losscheck_library(cases catalogue.cpp generate.cpp random_recipe.cpp files/docum
                   files/hdf5_read.cpp files/hdf5_write.cpp files/npz.cpp files/problem_file.cpp files/safetensors.cpp
                   files/whole_file.cpp)
 losscheck_embed(losscheck_cases catalogue ${CMAKE_CURRENT_SOURCE_DIR}/catalogue.toml)
-target_include_directories(losscheck_cases SYSTEM PUBLIC ${RANDOM123_INCLUDE})
 target_link_libraries(losscheck_cases PUBLIC losscheck::problem fmt::fmt nlohmann_json::nlohmann_json TBB::tbb
-                      tomlplusplus::tomlplusplus PRIVATE HDF5::HDF5 PkgConfig::xxhash PkgConfig::zip)
+                      tomlplusplus::tomlplusplus PkgConfig::xxhash PRIVATE HDF5::HDF5 PkgConfig::zip)
 
 losscheck_tests(cases losscheck::cases)

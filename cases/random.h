@@ -1,7 +1,9 @@
 #pragma once
 
-#include <Random123/philox.h>
+#include <xxhash.h>
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -13,8 +15,7 @@ namespace losscheck {
 class Random {
  public:
   explicit Random(std::uint64_t seed, std::uint32_t stream = 0, std::uint64_t substream = 0)
-      : counter_{{0, stream, static_cast<std::uint32_t>(substream), static_cast<std::uint32_t>(substream >> 32U)}},
-        key_{{static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32U)}} {}
+      : counter_{std::uint64_t{stream} << 40U, substream}, seed_(seed) {}
 
   /// In [0, 1).
   double uniform() { return next()[0] * 0x1p-32; }
@@ -35,13 +36,14 @@ class Random {
   }
 
  private:
-  r123::Philox4x32::ctr_type next() {
+  /// XXH3's output is fixed by its specification.
+  std::array<std::uint32_t, 4> next() {
     ++counter_[0];
-    return r123::Philox4x32()(counter_, key_);
+    return std::bit_cast<std::array<std::uint32_t, 4>>(XXH3_128bits_withSeed(counter_.data(), sizeof counter_, seed_));
   }
 
-  r123::Philox4x32::ctr_type counter_;
-  r123::Philox4x32::key_type key_;
+  std::array<std::uint64_t, 2> counter_;
+  std::uint64_t seed_;
 };
 
 }  // namespace losscheck

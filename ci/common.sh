@@ -3,7 +3,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 build_packages=(g++ cmake ninja-build pkg-config libboost-context-dev libcli11-dev libeigen3-dev libfmt-dev libhdf5-dev
-  libpugixml-dev librandom123-dev libtbb-dev libtomlplusplus-dev libxxhash-dev libzip-dev nlohmann-json3-dev)
+  libpugixml-dev libtbb-dev libtomlplusplus-dev libxxhash-dev libzip-dev nlohmann-json3-dev)
 
 # Installs those of the apt packages that are missing. A conda environment made from environment.yml has them already.
 need_packages() {

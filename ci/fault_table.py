@@ -21,7 +21,8 @@ def row(name: str, description: str, check: str) -> str:
     if not trial["divergences"]:
         sys.exit(f"fault:{name} gets through {check}")
     found = trial["divergences"][0]
-    return f"| `{name}` | {description} | {check} | `{trial['case'].split('/')[0]}` | {found['stage']} | {found['pattern']} |"
+    case = trial["case"].split("/")[0]
+    return f"| `{name}` | {description} | {check} | `{case}` | {found['stage']} | {found['pattern']} |"
 
 
 def main() -> None:

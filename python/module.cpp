@@ -70,13 +70,9 @@ void validate_integers(const std::string& op, const ForeignArrays& arrays, const
   validate(to_problem(op, arrays, options, false));
 }
 
-Index range_width(const Foreign& input_lengths, const Foreign& target_lengths, Index symbols,
-                  const Attributes& options) {
-  Problem problem{Op::prune_ranges,
-                  {},
-                  {{"input_lengths", to_tensor("input_lengths", input_lengths)},
-                   {"target_lengths", to_tensor("target_lengths", target_lengths)},
-                   {"blank_occupancy", Tensor(Dtype::float32, {0, 0, symbols + 1})}}};
+Index range_width(const ForeignArrays& lengths, Index symbols, const Attributes& options) {
+  Problem problem{Op::prune_ranges, {}, {{"blank_occupancy", Tensor(Dtype::float32, {0, 0, symbols + 1})}}};
+  for (const auto& [name, array] : lengths) problem.inputs[name] = to_tensor(name, array);
   for (const auto& [name, value] : options) set_option(problem.options, name, value);
   validate_options(problem.op, problem.options);
   return pruning_width(problem);

@@ -28,7 +28,7 @@ struct BandState {
   }
   /// The start after "start at 0".
   [[nodiscard]] Index start(Index frame, Index largest_step) const { return std::min(reaching, largest_step * frame); }
-  auto operator<=>(const BandState&) const = default;
+  auto operator<=>(const BandState&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
 };
 
 [[nodiscard]] inline Index largest_step(const Options& options, Index width) {

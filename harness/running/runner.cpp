@@ -132,7 +132,7 @@ bool Runner::finish(Prepared& prepared, Table& table) {
 
 void Runner::run(const std::function<std::optional<Job>()>& next, Table& table,
                  const std::function<double(double)>& progress) {
-  const auto most_ahead = static_cast<std::size_t>(2 * tbb::this_task_arena::max_concurrency());
+  const auto most_ahead = 2 * static_cast<std::size_t>(tbb::this_task_arena::max_concurrency());
   const double memory = usable_memory() / 2;
   std::deque<std::pair<std::future<Prepared>, double>> ahead;
   double bytes_ahead = 0;

@@ -46,7 +46,7 @@ def _to_array(name: str, value: Any, widen: bool) -> Array:
 
 def _to_setting(value: Any) -> int | float | str:
     value = value.item() if hasattr(value, "item") else value
-    return int(value) if isinstance(value, bool) else value  # type: ignore[no-any-return]
+    return int(value) if isinstance(value, bool) else value
 
 
 def reference(op: str, *, occupancies: bool = False, **problem: Any) -> dict[str, Array]:

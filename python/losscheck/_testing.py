@@ -49,7 +49,8 @@ def assert_correct(
         command += [
             f"{flag}={os.fspath(value)}" for value in ([values] if isinstance(values, (str, os.PathLike)) else values)
         ]
-    name = f"{getattr(getattr(function, '__code__', None), 'co_filename', '?')}:{getattr(function, '__name__', 'function')}"
+    file = getattr(getattr(function, "__code__", None), "co_filename", "?")
+    name = f"{file}:{getattr(function, '__name__', 'function')}"
 
     near, far = socket.socketpair()
     with (

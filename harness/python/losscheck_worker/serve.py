@@ -63,7 +63,8 @@ def attempt(adapter: Adapter, call: Call) -> tuple[str, str, Result]:
         frames = [
             frame for frame in traceback.extract_tb(error.__traceback__) if "losscheck_worker" not in frame.filename
         ]
-        message = f"{type(error).__name__}: {error}\nTraceback (most recent call last):\n{''.join(traceback.format_list(frames))}"
+        stack = "".join(traceback.format_list(frames))
+        message = f"{type(error).__name__}: {error}\nTraceback (most recent call last):\n{stack}"
         out_of_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
         survived = not isinstance(error, SystemExit) and adapter.is_usable()
         return "out_of_memory" if out_of_memory else "error" if survived else "crash", message.rstrip(), Result({})

@@ -141,7 +141,7 @@ def get_rnnt_prune_ranges(
         options: Options = {"range_width": s_range, "rnnt_type": "regular" if regular else "modified"}
         known = dict(zip(lengths, torch.stack(list(lengths.values())).cpu()))
         raise_bad_input("prune_ranges", {**occupancies, **known}, options)
-        width = _core.range_width(*export(known).values(), positions - 1, options)
+        width = _core.range_width(export(known), positions - 1, options)
     return prune_ranges(*occupancies.values(), *lengths.values(), width, regular)
 
 

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 def opaque(fake: Callable[..., Result]) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
-    """Makes a function a custom op while it is compiled. Eager calls skip the dispatcher, which costs more than they do."""
+    """Makes a function a custom op while it is compiled. Eager calls skip the dispatcher, which is slow."""
 
     def wrap(function: Callable[..., Result]) -> Callable[..., Result]:
         op = torch.library.custom_op(f"losscheck::{function.__name__}", function, mutates_args=())
