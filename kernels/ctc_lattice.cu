@@ -19,28 +19,26 @@ class CtcState {
     const Sequence& sequence = batch.sequences[b];
     const auto label_at = [&](int p) { return batch.label(b, mirrored ? sequence.symbols - 1 - p : p); };
     const bool has_label = position < sequence.symbols;
-    blank_frames_ = position <= sequence.symbols ? sequence.frames : 0;
-    label_frames_ = has_label ? sequence.frames : 0;
-    stored_frames_ = lattice.loss_only ? 0 : blank_frames_;
+    const int frames = position <= sequence.symbols ? sequence.frames : 0;
+    const Extended<Real>* first = lattice.weights + lattice.first_slot(b, mirrored ? greater(frames - 1, 0) : 0);
+    const int stride = mirrored ? -batch.slots : batch.slots;
+    blank_weights_ = Cursor(first, stride, frames, 0);
+    label_weights_ =
+        Cursor(first + (has_label ? batch.slot(b, label_at(position)) : 0), stride, has_label ? frames : 0, 0);
+    stored_ = {(mirrored ? lattice.beta : lattice.alpha) + lattice.layout(b, 0, position), lattice.layout.lanes,
+               lattice.loss_only ? 0 : frames, 0};
     skips_ = has_label && position > 0 && label_at(position) != label_at(position - 1);
-    blank_weights_ = lattice.weights + lattice.first_slot(b, mirrored ? greater(sequence.frames - 1, 0) : 0);
-    label_weights_ = blank_weights_ + (has_label ? batch.slot(b, label_at(position)) : 0);
-    weight_stride_ = mirrored ? -batch.slots : batch.slots;
-    stored_ = (mirrored ? lattice.beta : lattice.alpha) + (stored_frames_ > 0 ? lattice.layout(b, 0, position) : 0);
-    stored_stride_ = lattice.layout.lanes;
     blank_ = position == 0 ? Extended<Real>::one() : Extended<Real>::zero();
   }
 
-  [[nodiscard]] __device__ Weights load(int t) const {
-    const int64_t offset = int64_t{t} * weight_stride_;
-    return {t < blank_frames_ ? blank_weights_[offset] : Extended<Real>::one(),
-            t < label_frames_ ? label_weights_[offset] : Extended<Real>::zero()};
+  __device__ Weights load() {
+    return {blank_weights_.read(Extended<Real>::one()), label_weights_.read(Extended<Real>::zero())};
   }
 
-  __device__ void advance(int t, Weights weights, Extended<Real> previous_label) {
+  __device__ void advance(Weights weights, Extended<Real> previous_label) {
     const Extended<Real> into_blank = blank_ + previous_label;
     const Extended<Real> into_label = label_ + (skips_ ? into_blank : blank_);
-    if (t < stored_frames_) stored_[int64_t{t} * stored_stride_] = {into_blank, into_label};
+    stored_.write({into_blank, into_label});
     blank_ = into_blank * weights.blank;
     label_ = into_label * weights.label;
   }
@@ -55,14 +53,9 @@ class CtcState {
  private:
   Extended<Real> blank_;
   Extended<Real> label_ = Extended<Real>::zero();
-  const Extended<Real>* blank_weights_;
-  const Extended<Real>* label_weights_;
-  StatePair<Real>* stored_;
-  int weight_stride_;
-  int stored_stride_;
-  int blank_frames_;
-  int label_frames_;
-  int stored_frames_;
+  Cursor<const Extended<Real>> blank_weights_;
+  Cursor<const Extended<Real>> label_weights_;
+  Cursor<StatePair<Real>> stored_;
   bool skips_;
 };
 
@@ -75,7 +68,7 @@ __global__ void __launch_bounds__(most_sweep_threads) ctc_sweep(CtcLattice<Real>
   sweep(
       sequence.frames + 1, sequence.symbols + 1, 0, lattice.handoff + blockIdx.x * lattice.handoff_stride,
       shared_storage<SweepStorage<Real>>(),
-      [&](int position) { return CtcState<Real>(lattice, b, mirrored, position); },
+      [&](int position, int /*time 0*/) { return CtcState<Real>(lattice, b, mirrored, position); },
       [&](const CtcState<Real>& last) {
         if (mirrored) return;
         lattice.totals[b] = last.total();

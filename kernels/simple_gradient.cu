@@ -155,13 +155,12 @@ __global__ void __launch_bounds__(product_threads)
   const int rows = sequence.frames == 0 ? 0 : IsLm ? sequence.symbols + 1 : sequence.frames;
   const int depth = sequence.has_paths == 0 || tile.row >= rows ? 0 : IsLm ? sequence.frames : sequence.symbols + 1;
 
-  const int64_t row_stride = IsLm ? 1 : simple.lm.rows;
-  const Operand<Real> weights{simple.pair_weights + simple.pair_index(b, 0, 0) + tile.row * row_stride, row_stride,
-                              IsLm ? simple.lm.rows : 1, rows - tile.row};
-  const Operand<Real> classes{other.probabilities + b * other.rows * batch.classes + tile.column, 1, batch.classes,
+  const int64_t first_pair = IsLm ? simple.pair_index(b, 0, tile.row) : simple.pair_index(b, tile.row, 0);
+  const Operand<Real> weights{simple.pair_weights + first_pair, simple.lm.rows, rows - tile.row};
+  const Operand<Real> classes{other.probabilities + b * other.rows * batch.classes + tile.column, batch.classes,
                               batch.classes - tile.column};
   auto& shared = shared_storage<ProductStorage<Real>>();
-  tile_product(weights, classes, depth, own.rows - tile.row, shared, [&](int i, int j, Real product) {
+  tile_product<!IsLm, false>(weights, classes, depth, own.rows - tile.row, shared, [&](int i, int j, Real product) {
     const int row = tile.row + i;
     const int v = tile.column + j;
     const Real* probability = own.probabilities + (b * own.rows + row) * batch.classes + v;

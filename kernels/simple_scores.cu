@@ -77,16 +77,16 @@ __global__ void __launch_bounds__(product_threads) simple_products(Simple<Storag
   const ProductGrid::Tile tile = grid.own_tile();
   const Sequence& sequence = batch.sequences[tile.b];
   const auto operand = [&](const Side<Storage>& side, int first, int count) {
-    return Operand<Real>{side.probabilities + (tile.b * side.rows + first) * batch.classes, batch.classes, 1,
+    return Operand<Real>{side.probabilities + (tile.b * side.rows + first) * batch.classes, batch.classes,
                          count - first};
   };
   const Operand<Real> frames = operand(simple.am, tile.row, sequence.frames);
   const Operand<Real> positions = operand(simple.lm, tile.column, sequence.symbols + 1);
   if (frames.count <= 0 || positions.count <= 0) return;
-  tile_product(frames, positions, batch.classes, frames.count, shared_storage<ProductStorage<Real>>(),
-               [&](int i, int j, Real product) {
-                 simple.pairs[simple.pair_index(tile.b, tile.row + i, tile.column + j)].product = product;
-               });
+  tile_product<true, true>(frames, positions, batch.classes, frames.count, shared_storage<ProductStorage<Real>>(),
+                           [&](int i, int j, Real product) {
+                             simple.pairs[simple.pair_index(tile.b, tile.row + i, tile.column + j)].product = product;
+                           });
 }
 
 /// A term whose scale is 0 is left out, so that a mask in it does not give 0 * -inf.

@@ -14,27 +14,25 @@ class TransducerState {
  public:
   using Weights = Arcs<Real>;
 
-  __device__ TransducerState(const TransducerLattice<Real>& lattice, int64_t b, int position) {
+  __device__ TransducerState(const TransducerLattice<Real>& lattice, int64_t b, int position, int time) {
     const Sequence& sequence = lattice.batch.sequences[b];
     const bool inside = position <= sequence.symbols;
     const int u = Mirrored ? sequence.symbols - position : position;
     const int64_t first = inside ? lattice.layout(b, Mirrored ? sequence.frames : 0, u) : 0;
-    arcs_ = lattice.arcs + first;
-    stored_ = (Mirrored ? lattice.beta : lattice.alpha) + (lattice.loss_only ? 0 : first);
-    stride_ = Mirrored ? -lattice.layout.lanes : lattice.layout.lanes;
-    arc_rows_ = inside ? sequence.frames : 0;
-    stored_rows_ = inside && !lattice.loss_only ? sequence.frames + 1 : 0;
+    const int stride = Mirrored ? -lattice.layout.lanes : lattice.layout.lanes;
+    const int rows_without_arcs = Mirrored ? 1 : 0;
+    arcs_ = {lattice.arcs + first + int64_t{rows_without_arcs} * stride, stride, inside ? sequence.frames : 0,
+             time - rows_without_arcs};
+    stored_ = {(Mirrored ? lattice.beta : lattice.alpha) + first, stride,
+               inside && !lattice.loss_only ? sequence.frames + 1 : 0, time};
     kept_ = position == 0 ? Extended<Real>::one() : Extended<Real>::zero();
   }
 
-  [[nodiscard]] __device__ Weights load(int time) const {
-    const bool has_arcs = static_cast<unsigned>(time - (Mirrored ? 1 : 0)) < arc_rows_;
-    return has_arcs ? arcs_[int64_t{time} * stride_] : Weights{Extended<Real>::one(), Extended<Real>::zero()};
-  }
+  __device__ Weights load() { return arcs_.read({Extended<Real>::one(), Extended<Real>::zero()}); }
 
-  __device__ void advance(int time, Weights arcs, Extended<Real> from_left) {
+  __device__ void advance(Weights arcs, Extended<Real> from_left) {
     const Extended<Real> node = Mirrored ? arcs.blank * kept_ + arcs.symbol * from_left : kept_ + from_left;
-    if (static_cast<unsigned>(time) < stored_rows_) stored_[int64_t{time} * stride_] = node;
+    stored_.write(node);
     kept_ = Mirrored ? node : node * arcs.blank;
     if constexpr (!Mirrored) emitted_ = node * arcs.symbol;
   }
@@ -49,11 +47,8 @@ class TransducerState {
  private:
   Extended<Real> kept_;
   Extended<Real> emitted_ = Extended<Real>::zero();
-  const Arcs<Real>* arcs_;
-  Extended<Real>* stored_;
-  int stride_;
-  unsigned arc_rows_;
-  unsigned stored_rows_;
+  Cursor<const Arcs<Real>> arcs_;
+  Cursor<Extended<Real>> stored_;
 };
 
 template <bool Mirrored, typename Real>
@@ -63,7 +58,7 @@ __device__ void sweep_sequence(const TransducerLattice<Real>& lattice, const Los
   sweep(
       sequence.frames + 1, sequence.symbols + 1, lattice.layout.skew,
       lattice.handoff + blockIdx.x * lattice.handoff_stride, shared_storage<SweepStorage<Real>>(),
-      [&](int position) { return State(lattice, b, position); },
+      [&](int position, int time) { return State(lattice, b, position, time); },
       [&](const State& last) {
         if (Mirrored) return;
         lattice.totals[b] = last.total();

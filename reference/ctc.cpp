@@ -17,18 +17,18 @@ constexpr Index margin = 2;
 /// `skips[i]` is 1 where a path may come from two places down.
 LOSSCHECK_VECTOR_LOOP void step_forward(ScaledRow before, ScaledRow weights, const double* skips, ScaledRow now,
                                         Index end) {
-#pragma omp simd
+#pragma GCC ivdep
   for (Index i = margin; i < end; ++i)
     now.set(i, Scaled::sum(before[i], before[i - 1], before[i - 2].kept_if(skips[i] != 0)) * weights[i]);
 }
 
 LOSSCHECK_VECTOR_LOOP void multiply(ScaledRow one, ScaledRow other, ScaledRow product, Index end) {
-#pragma omp simd
+#pragma GCC ivdep
   for (Index i = margin; i < end; ++i) product.set(i, one[i] * other[i]);
 }
 
 LOSSCHECK_VECTOR_LOOP void step_back(ScaledRow onward, const double* skips, ScaledRow beta, Index end) {
-#pragma omp simd
+#pragma GCC ivdep
   for (Index i = margin; i < end; ++i)
     beta.set(i, Scaled::sum(onward[i], onward[i + 1], onward[i + 2].kept_if(skips[i + 2] != 0)));
 }

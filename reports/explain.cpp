@@ -15,7 +15,7 @@ std::string line(const std::string& label, const std::string& text) {
 }
 
 std::string error_lines(const std::string& name, const Document& errors) {
-  if (errors.number("count_over_budget") == 0 || !errors.arrays.contains("worst_index")) return "";
+  if (!errors.arrays.contains("worst_index")) return "";
   return fmt::format(
       "{}[{}] is {:.9g}, and should be {:.9g} (budget {:.2g})\n  {} of {} over budget; max abs error {:.5g}, max rel "
       "error {:.5g}\n",
@@ -58,9 +58,17 @@ std::string python_array(const Tensor& tensor, const std::string& dtype) {
 
 }  // namespace
 
+std::vector<std::string> wrong_outputs(const Document& report) {
+  std::vector<std::string> names;
+  for (const ArraySpec& array : spec(parse_op(report.text("op"))).outputs) {
+    if (report.group("errors").group(array.name).number("count_over_budget") > 0) names.push_back(array.name);
+  }
+  return names;
+}
+
 std::string explain(const Document& report) {
   std::string text = report.text("message").empty() ? "" : report.text("message") + "\n";
-  for (const auto& [name, errors] : report.group("errors").groups) text += error_lines(name, errors);
+  for (const std::string& name : wrong_outputs(report)) text += error_lines(name, report.group("errors").group(name));
   return text + line("evidence", report.text("evidence")) + line("where", report.text("location")) +
          line("truncated", report.text("truncated"));
 }
@@ -121,7 +129,8 @@ std::string python_snippet(const Document& report) {
   text += ")\n";
   for (const auto& [name, tensor] : report.group("reference").arrays) {
     const std::string code = python_array(tensor, facts(tensor.dtype()).name);
-    if (!op.find(name)->optional && !code.empty()) text += fmt::format("expected_{} = {}\n", name, code);
+    const bool is_main = op.find(name) != nullptr && !op.find(name)->optional;
+    if (is_main && !code.empty()) text += fmt::format("expected_{} = {}\n", name, code);
   }
   return text;
 }

@@ -70,10 +70,12 @@ std::string table_row(const std::vector<std::string>& cells, const char* tag = "
 std::string worst_elements(const Document& report) {
   constexpr std::size_t most_shown = 10;
   std::string rows;
-  for (const auto& [name, reference] : report.group("reference").arrays) {
+  const Arrays& references = report.group("reference").arrays;
+  for (const std::string& name : wrong_outputs(report)) {
     const auto stored = report.arrays.find(name);
-    const bool is_wrong = report.group("errors").group(name).number("count_over_budget") > 0;
-    if (!is_wrong || stored == report.arrays.end() || stored->second.shape() != reference.shape()) continue;
+    if (stored == report.arrays.end() || !references.contains(name)) continue;
+    const Tensor& reference = references.at(name);
+    if (stored->second.shape() != reference.shape()) continue;
     const std::vector<double> got = stored->second.values();
     const std::vector<double> expected = reference.values();
     std::multimap<double, Index, std::greater<>> worst;

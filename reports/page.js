@@ -11,9 +11,9 @@ function valueColour(value, largest) {
   return mix(WHITE, value < 0 ? [20, 80, 170] : [215, 120, 0], Math.sqrt(Math.abs(value) / largest));
 }
 
-function errorColour(overBudget) {
+function errorColour(overBudget, worst) {
   if (overBudget <= 1) return mix(WHITE, [150, 205, 165], overBudget);
-  return mix([250, 170, 150], [150, 10, 10], Math.log10(overBudget) / 4);
+  return mix([250, 170, 150], [150, 10, 10], Math.sqrt(overBudget / worst));
 }
 
 function drawMap(view, caption, colourOf) {
@@ -52,11 +52,12 @@ function drawMap(view, caption, colourOf) {
 }
 
 function show(view) {
-  const largest = view.cells.reduce((most, cell) => (Number.isFinite(+cell[2]) ? Math.max(most, Math.abs(cell[2])) : most), 1e-300);
+  const largestIn = (field) => view.cells.reduce((most, cell) => (Number.isFinite(+cell[field]) ? Math.max(most, Math.abs(cell[field])) : most), 1e-300);
+  const [largest, worst] = [largestIn(2), largestIn(4)];
   document.getElementById("maps").replaceChildren(
     drawMap(view, `reference (blue below 0, orange above; up to ${largest.toPrecision(3)})`, (cell) => valueColour(cell[2], largest)),
     drawMap(view, "candidate (black is -inf; purple is NaN or +inf)", (cell) => valueColour(cell[3], largest)),
-    drawMap(view, "error (green within budget, red over it)", (cell) => errorColour(cell[4])),
+    drawMap(view, "error (green within budget, red over it)", (cell) => errorColour(cell[4], worst)),
   );
   const blocks = view.frameStep * view.columnStep > 1 ? ` Each dot is the worst of ${view.frameStep} x ${view.columnStep} cells.` : "";
   document.getElementById("legend").textContent =

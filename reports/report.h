@@ -26,6 +26,8 @@ std::filesystem::path write_report(const Document& report, const std::filesystem
 /// The part of a report that holds the problem as it was first given to the check.
 [[nodiscard]] const Document& original_problem(const Document& report);
 
+/// The outputs with an element over budget, the loss first.
+[[nodiscard]] std::vector<std::string> wrong_outputs(const Document& report);
 /// What went wrong and where, in a few lines.
 [[nodiscard]] std::string explain(const Document& report);
 /// The same with the problem, the origin and the environment.

@@ -49,6 +49,38 @@ struct LatticeLayout {
   }
 };
 
+/// Walks along one position's cells, a step at a time, and knows when it is outside them.
+/// Adding a stride costs a third of working each address out anew, which the sweep's inner loop feels.
+template <typename Cell>
+class Cursor {
+ public:
+  Cursor() = default;
+  /// Cell i of `count` lies at `first + i * stride`. The walk starts at cell `start`, which may be negative.
+  __device__ Cursor(Cell* first, int stride, int count, int start)
+      : cell_(first + int64_t{start} * stride), stride_(stride), count_(count), index_(start) {}
+
+  __device__ std::remove_const_t<Cell> read(std::remove_const_t<Cell> outside) {
+    if (index_ < count_) outside = *cell_;
+    step();
+    return outside;
+  }
+  __device__ void write(Cell value) {
+    if (index_ < count_) *cell_ = value;
+    step();
+  }
+
+ private:
+  __device__ void step() {
+    cell_ += stride_;
+    ++index_;
+  }
+
+  Cell* cell_;
+  int stride_;
+  unsigned count_;
+  unsigned index_;  ///< Before the first cell it has wrapped round, so one comparison tests both ends.
+};
+
 template <typename Real>
 struct SweepStorage {
   /// What warp w takes from its left, for two chunks in turn. The last entry leaves the strip.
@@ -58,9 +90,9 @@ struct SweepStorage {
 /// Runs a recursion over `times` x `positions` cells. Position p is at time (step - skew * p). All threads must call
 /// it.
 ///
-/// `start(p)` gives position p's state, which has:
-///   Weights load(time)          any time; outside the lattice, weights that leave the state as it is
-///   advance(time, weights, x)   x is the left neighbour's `outgoing()` after the step before
+/// `start(p, time)` gives position p's state, whose first step is at that time. It has:
+///   Weights load()        the next time's; outside the lattice, weights that leave the state as it is
+///   advance(weights, x)   x is the left neighbour's `outgoing()` after the step before
 ///   Extended outgoing()
 ///   normalise()
 /// `finish(state)` is called on the last position's state, after its last step.
@@ -69,7 +101,7 @@ __device__ inline void sweep(int times, int positions, int skew, Extended<Real>*
                              Start start, Finish finish) {
   constexpr int chunk = sweep_chunk<Real>;
   const int lane = lane_index();
-  const int warp = warp_index();
+  const int warp = shuffle(warp_index(), 0);  // Shows the compiler that branches on it do not split a warp.
   const auto first_chunk = [&](int position) { return skew * position / chunk; };
   const auto end_chunk = [&](int position) { return divide_up(skew * position + times, chunk); };
 
@@ -83,13 +115,13 @@ __device__ inline void sweep(int times, int positions, int skew, Extended<Real>*
     // The left neighbour sends its number at the start of a step, so it must stay for one step past its last.
     const int left_end = tile == 0 ? 0 : end_chunk(tile - 1) + 1;
 
-    auto state = start(position);
+    auto state = start(position, own_begin * chunk - skew * position);
     typename decltype(state)::Weights next[chunk];
-    const auto prefetch = [&](int chunk_index) {
+    const auto prefetch = [&] {
       LOSSCHECK_UNROLL
-      for (int i = 0; i < chunk; ++i) next[i] = state.load(chunk_index * chunk + i - skew * position);
+      for (int i = 0; i < chunk; ++i) next[i] = state.load();
     };
-    prefetch(own_begin);
+    prefetch();
 
     const int last_phase = end_chunk(last_position) + last_warp;
     for (int phase = first_chunk(strip); phase <= last_phase; ++phase) {
@@ -109,13 +141,12 @@ __device__ inline void sweep(int times, int positions, int skew, Extended<Real>*
           weights[i] = next[i];
           from_left_warp[i] = inbox[i];
         }
-        prefetch(current + 1);
+        prefetch();
         LOSSCHECK_UNROLL
         for (int i = 0; i < chunk; ++i) {
           if (lane == warp_size - 1) outbox[i] = state.outgoing();
           const Extended<Real> from_left_lane = shuffle(state.outgoing(), lane - 1);
-          state.advance(current * chunk + i - skew * position, weights[i],
-                        lane == 0 ? from_left_warp[i] : from_left_lane);
+          state.advance(weights[i], lane == 0 ? from_left_warp[i] : from_left_lane);
         }
         state.normalise();
 

@@ -1,21 +1,21 @@
 #pragma once
 
 #include "kernels/device/two_float.h"
+#include "kernels/device/views.h"
 
 namespace losscheck::kernels::LOSSCHECK_BUILD {
 
 /// A block computes one square tile of a matrix product, each thread a small square of that.
 constexpr int product_tile = 64;
 constexpr int product_depth = 16;
-constexpr int product_square = 4;
+constexpr int product_square = pack_size;
 constexpr int product_threads = (product_tile / product_square) * (product_tile / product_square);
 
 /// One side of a product: `count` vectors, from the tile's first on.
 template <typename Real>
 struct Operand {
   const Real* data;
-  int64_t vector_stride;
-  int64_t depth_stride;
+  int stride;  ///< Between vectors if each lies along its depth, and else between a vector's terms.
   int count;
 };
 
@@ -28,34 +28,42 @@ union alignas(16) ProductStorage {
 /// Calls `finish(i, j, dot product of left vector i and right vector j)` for the tile's cells with i < `rows` and
 /// j < right.count. Left vectors past left.count are zeros. All threads must call it.
 /// Each dot product is summed in the order of its terms, 16 at a time, whatever the sizes of the operands.
-template <typename Real, typename Finish>
+template <bool LeftAlongDepth, bool RightAlongDepth, typename Real, typename Finish>
 __device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int depth, int rows,
                                     ProductStorage<Real>& shared, Finish finish) {
   constexpr int loads = product_tile * product_depth / product_threads;
   const int thread = thread_index();
   const int first_row = thread / (product_tile / product_square) * product_square;
   const int first_column = thread % (product_tile / product_square) * product_square;
-  const Operand<Real> operands[2] = {left, right};
 
   // Neighbouring threads load neighbouring elements, whichever way an operand lies.
+  struct Share {
+    int vector;
+    int k;
+    int vector_step;
+    int k_step;
+  };
+  const auto share_of = [&](int side) {
+    const bool along_depth = side == 0 ? LeftAlongDepth : RightAlongDepth;
+    return along_depth ? Share{thread / product_depth, thread % product_depth, product_threads / product_depth, 0}
+                       : Share{thread % product_tile, thread / product_tile, 0, product_threads / product_tile};
+  };
   const auto for_each_load = [&](auto visit) {
     LOSSCHECK_UNROLL
     for (int side = 0; side < 2; ++side) {
-      const bool along_depth = operands[side].depth_stride == 1;
+      const Share share = share_of(side);
       LOSSCHECK_UNROLL
-      for (int i = 0; i < loads; ++i) {
-        const int element = i * product_threads + thread;
-        visit(side, i, along_depth ? element / product_depth : element % product_tile,
-              along_depth ? element % product_depth : element / product_tile);
-      }
+      for (int i = 0; i < loads; ++i) visit(side, i, share.vector + i * share.vector_step, share.k + i * share.k_step);
     }
   };
   Real staged[2][loads];
   const auto fetch = [&](int first) {
     for_each_load([&](int side, int i, int vector, int k) {
-      const Operand<Real>& operand = operands[side];
-      const bool inside = vector < operand.count && first + k < depth;
-      staged[side][i] = inside ? operand.data[vector * operand.vector_stride + (first + k) * operand.depth_stride] : 0;
+      const Operand<Real>& operand = side == 0 ? left : right;
+      const bool along_depth = side == 0 ? LeftAlongDepth : RightAlongDepth;
+      const int64_t offset =
+          along_depth ? int64_t{vector} * operand.stride + first + k : int64_t{first + k} * operand.stride + vector;
+      staged[side][i] = vector < operand.count && first + k < depth ? operand.data[offset] : 0;
     });
   };
 
@@ -69,10 +77,11 @@ __device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int
       Real sums[product_square * product_square] = {};
       LOSSCHECK_UNROLL
       for (int k = 0; k < product_depth; ++k) {
+        const auto lefts = *reinterpret_cast<const Pack<Real>*>(&shared.operands[0][k][first_row]);
+        const auto rights = *reinterpret_cast<const Pack<Real>*>(&shared.operands[1][k][first_column]);
         LOSSCHECK_UNROLL
         for (int i = 0; i < product_square * product_square; ++i) {
-          sums[i] = fma(shared.operands[0][k][first_row + i / product_square],
-                        shared.operands[1][k][first_column + i % product_square], sums[i]);
+          sums[i] = fma(lefts.values[i / product_square], rights.values[i % product_square], sums[i]);
         }
       }
       LOSSCHECK_UNROLL

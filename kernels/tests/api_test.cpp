@@ -193,6 +193,22 @@ TEST_CASE("what the host can see to be wrong is refused by name, before anything
   CHECK(ctc.download(ctc.status, 2) == std::vector{7, 7});
 }
 
+TEST_CASE("a sequence may start past element 2^31") {
+  Fixture far(GENERATE(LOSSCHECK_CTC, LOSSCHECK_RNNT));
+  const float expected = far.losses()[1];
+  constexpr std::int64_t distance = (std::int64_t{1} << 31) + 64;
+  constexpr std::size_t sequence_bytes = 12 * sizeof(std::uint16_t);
+  const DeviceMemory memory = far.device->allocate(2 * distance + sequence_bytes);
+  far.device->fill(memory.get(), 0xff, sequence_bytes, nullptr);
+  far.device->fill(memory.get() + 2 * distance, 0, sequence_bytes, nullptr);
+  const auto strides = far.problem.op == LOSSCHECK_CTC ? std::vector<std::int64_t>{distance, 3, 1} : std::vector<std::int64_t>{distance, 6, 3, 1};
+  far.problem.logits = {memory.get(), LOSSCHECK_FLOAT16, strides.data()};
+  CHECK(far.losses()[1] == expected);
+  REQUIRE(far.api.backward(&far.problem, {}, far.problem.logits, {}, far.workspace, nullptr).code == LOSSCHECK_OK);
+  constexpr std::uint16_t one_third = 0x3555;
+  CHECK(far.download(reinterpret_cast<const std::uint16_t*>(memory.get()) + distance, 3)[2] == one_third);
+}
+
 TEST_CASE("a workspace that is too small is refused") {
   Fixture ctc;
   ctc.losses();
