@@ -29,6 +29,7 @@ double to_number(const std::string& key, const toml::node& node) {
 }
 
 Index to_size(const std::string& key, const toml::node& node, Index least) {
+  if (node.is_string()) refuse(key, " is the text '", node.as_string()->get(), "'; expected a number without quotes");
   constexpr Index most = 1'000'000'000;
   const Index size = node.is_integer() ? node.as_integer()->get() : -1;
   if (size < least || size > most)

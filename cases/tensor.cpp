@@ -173,6 +173,12 @@ std::vector<double> Tensor::values() const {
   return all;
 }
 
+std::vector<double> slice_of(const Tensor& tensor, Index sequence) {
+  std::vector<double> values(tensor.size() / tensor.shape()[0]);
+  tensor.read(sequence * std::ssize(values), values);
+  return values;
+}
+
 Tensor Tensor::clone() const {
   Tensor copy(dtype_, shape_);
   std::copy_n(data(), byte_count(), copy.data());

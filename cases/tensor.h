@@ -90,6 +90,9 @@ class Tensor {
   std::shared_ptr<void> data_;
 };
 
+/// One sequence's slice of a batch.
+[[nodiscard]] std::vector<double> slice_of(const Tensor& tensor, Index sequence);
+
 /// Inputs or outputs, named as in a problem file.
 using Arrays = std::map<std::string, Tensor>;
 

@@ -19,24 +19,24 @@ struct Mutation {
 std::vector<Mutation> mutations(const Problem& problem) {
   const Sizes sizes = problem.sizes();
   std::vector<Mutation> all;
+  for (Index b = 0; spec(problem.op).is_loss() && b < sizes.batch; ++b) {
+    if (problem.symbols(b) == 0) continue;
+    for (const Index label : {sizes.classes, Index{-1}, problem.options.blank})
+      all.push_back({"targets", b, b * sizes.symbols + problem.symbols(b) - 1, label});
+    break;
+  }
   // The first sequence, whose neighbour's memory lies just past its own.
   if (problem.op != Op::prune_gather) {
-    all = {{"input_lengths", 0, 0, sizes.frames + 1},
-           {"input_lengths", 0, 0, -1},
-           {"target_lengths", 0, 0, sizes.symbols + 1},
-           {"target_lengths", 0, 0, -1}};
+    all.insert(all.end(), {{"input_lengths", 0, 0, sizes.frames + 1},
+                           {"input_lengths", 0, 0, -1},
+                           {"target_lengths", 0, 0, sizes.symbols + 1},
+                           {"target_lengths", 0, 0, -1}});
   }
   if (problem.inputs.contains("ranges") && problem.frames(0) > 0) {
     const Index last_frame = (problem.frames(0) - 1) * sizes.width;
     all.push_back({"ranges", 0, last_frame, sizes.symbols + 3, sizes.width});
     all.push_back({"ranges", 0, last_frame, -1, sizes.width});
     if (sizes.width > 1) all.push_back({"ranges", 0, 1, problem.window_start(0, 0)});
-  }
-  for (Index b = 0; spec(problem.op).is_loss() && b < sizes.batch; ++b) {
-    if (problem.symbols(b) == 0) continue;
-    for (const Index label : {sizes.classes, Index{-1}, problem.options.blank})
-      all.push_back({"targets", b, b * sizes.symbols + problem.symbols(b) - 1, label});
-    break;
   }
   if (sizes.durations > 0) all.push_back({"durations", 0, 0, -1});
   return all;

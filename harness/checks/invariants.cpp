@@ -51,6 +51,19 @@ void require_zero_row_sums(Trial& trial, const std::string& name, const Tensor& 
   }
 }
 
+/// A CTC gradient is a probability less an occupancy. This can fail even where no accuracy can be asked for.
+void require_bounded(Trial& trial, const Tensor& gradient) {
+  const double slack = 1 + 16 * facts(trial.problem.dtype()).unit_roundoff;
+  for (Index b = 0; b < gradient.shape()[0]; ++b) {
+    const double limit = slack * std::abs(trial.problem.grad_loss(b)) + facts(trial.problem.dtype()).smallest;
+    for (const double value : slice_of(gradient, b)) {
+      if (!(std::abs(value) > limit)) continue;
+      trial.diverge(trial.baseline(), "impossible_gradient",
+                    fmt::format("grad[{}] holds {:.9g}, which exceeds grad_loss", b, value));
+    }
+  }
+}
+
 }  // namespace
 
 bool check_invariants(Trial& trial) {
@@ -61,6 +74,8 @@ bool check_invariants(Trial& trial) {
   for (const auto& [name, values] : trial.baseline().outputs()) {
     const ArraySpec& array = *spec(problem.op).find(name);
     if (array.role == Role::loss && problem.is_probability()) require_not_negative(trial, values, allowed.at(name));
+    if (name == "grad" && problem.op == Op::ctc && trial.settings.tolerance.kind == Tolerance::Kind::strict)
+      require_bounded(trial, values);
     if (array.role != Role::gradient && array.role != Role::occupancy) continue;
     if (name != "grad_lm" || !problem.couples_batch()) require_zero_padding(trial, array, values, allowed.at(name));
     if (array.role == Role::gradient && options.normalize && !options.hat && options.clamp == 0) {

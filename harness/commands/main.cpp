@@ -161,6 +161,9 @@ class CommandLine {
         add_command("shrink", "Reduce a report's problem while the same check keeps failing", shrink_command);
     shrink.add_option("REPORT", arguments_.paths)->required()->expected(1);
     shrink.add_option("-o,--output", arguments_.output, "The report to write")->required();
+    add_list(shrink, "--catalogue", arguments_.selection.catalogues,
+             "The TOML file of a report too large to hold its problem")
+        ->type_name("FILE");
     add_candidates(shrink);
     add_checks(shrink);
     add_budget(shrink);

@@ -8,12 +8,6 @@
 
 namespace losscheck {
 
-std::vector<double> slice_of(const Tensor& tensor, Index sequence) {
-  std::vector<double> values(tensor.size() / tensor.shape()[0]);
-  tensor.read(sequence * std::ssize(values), values);
-  return values;
-}
-
 std::vector<double> Evidence::excess(const std::string& name, Index sequence) const {
   const Arrays& allowed = subject.budget(tolerance).allowed;
   const std::vector<double> expected = slice_of(subject.expected().at(name), sequence);
@@ -72,6 +66,7 @@ std::string pattern_of_kind(const Finding& finding) {
       {"wrong_shape", "outputs missing or misshapen"},
       {"memory_damage", "writes outside its outputs"},
       {"negative_loss", "a negative loss"},
+      {"impossible_gradient", "a gradient larger than any can be"},
       {"nonzero_padding", "only in padding"},
       {"nonzero_row_sum", "gradient rows do not sum to zero"},
       {"broken_law", "the pruned and the full loss disagree"},

@@ -22,9 +22,6 @@ struct Evidence {
   [[nodiscard]] std::vector<double> excess(const std::string& name, Index sequence) const;
 };
 
-/// One sequence's slice of a batch.
-[[nodiscard]] std::vector<double> slice_of(const Tensor& tensor, Index sequence);
-
 /// The sequences with an element over budget, in order, and the worst of them.
 struct BadSequences {
   std::vector<Index> all;

@@ -37,7 +37,9 @@ class Analysis {
       const Wrong wrong = survey(entry.first);
       if (wrong.count > 0) wrong_[entry.first] = wrong;
     }
-    for (const char* name : {"grad_lm", "grad_am", "grad"}) gradient_ = wrong_.contains(name) ? name : gradient_;
+    for (const char* name : {"grad_lm", "grad_am", "grad"}) {
+      if (wrong_.contains(name) && std::ranges::max(evidence.excess(name, bad.worst)) > 1) gradient_ = name;
+    }
   }
 
   [[nodiscard]] Pattern pattern() const {
@@ -318,7 +320,7 @@ class Analysis {
   Sizes sizes_;
   const BadSequences& bad_;
   std::map<std::string, Wrong> wrong_;
-  std::string gradient_;  ///< A wrong gradient's name, if there is one.
+  std::string gradient_;  ///< The name of a gradient that is wrong in the worst sequence, if one is.
 };
 
 }  // namespace

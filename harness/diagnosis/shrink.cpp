@@ -91,28 +91,50 @@ Problem with_classes(Problem problem, Index classes) {
   return problem;
 }
 
+Problem amplified(Problem problem) {
+  constexpr double factor = 8;
+  const double limit = facts(problem.dtype()).largest;
+  Tensor& values = problem.inputs.at(spec(problem.op).inputs.front().name);
+  values = values.clone();
+  for (Index i = 0, count = values.size(); i < count; ++i) {
+    if (std::isfinite(values.get(i))) values.set(i, std::clamp(factor * values.get(i), -limit, limit));
+  }
+  return problem;
+}
+
 class Shrinker {
  public:
   Shrinker(Problem problem, const std::function<bool(const Problem&)>& fails)
       : best_(std::move(problem)), fails_(fails) {}
 
   Problem run() {
-    // Labels and values are simplified on the way too, since that can free a size that was stuck.
-    for (double cost = HUGE_VAL; size() < cost;) {
-      cost = size();
+    shrink_sizes();
+    // A fault of rounding or range shows on fewer elements if they are larger.
+    for (double before = HUGE_VAL; size() < before;) {
+      before = size();
+      Shrinker louder = *this;
+      if (!louder.attempt(amplified(best_))) break;
+      louder.shrink_sizes();
+      if (louder.size() < before) best_ = louder.best_;
+    }
+    simplify_values();
+    shrink_sizes();
+    return best_;
+  }
+
+ private:
+  void shrink_sizes() {
+    for (double before = HUGE_VAL; size() < before;) {
+      before = size();
       shrink_batch();
       simplify_labels();
       shrink_lengths();
       if (best_.op != Op::prune_ranges)
         least(1, best_.sizes().classes, [base = best_](Index n) { return with_classes(base, n); });
       shrink_options();
-      if (size() == cost) simplify_values();
-      if (size() == cost) shrink_lengths();
     }
-    return best_;
   }
 
- private:
   [[nodiscard]] double size() const {
     const Sizes sizes = best_.sizes();
     return static_cast<double>(sizes.batch + sizes.frames + sizes.symbols + sizes.classes +

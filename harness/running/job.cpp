@@ -101,26 +101,26 @@ std::vector<Job> file_jobs(const Selection& asked, const std::string& path) {
   return within(path, [&] {
     require_known_version(document);
     const Selection selection = is_report(document) ? replay_selection(asked, document) : asked;
-    if (document.attributes.contains("truncated")) {
-      // What is left of the problem might pass where the whole did not.
-      const std::vector<Case> cases = load_catalogue(selection.catalogues);
-      const auto found = std::ranges::find(cases, document.text("case"), &Case::name);
+    const bool is_truncated = document.attributes.contains("truncated");
+    // What is left of a problem might pass where the whole did not, so the whole is made again if it can be.
+    for (const Case& entry : is_truncated ? load_catalogue(selection.catalogues) : std::vector<Case>()) {
+      if (entry.name != document.text("case")) continue;
       std::vector<Job> jobs;
-      if (found != cases.end())
-        add_case_jobs(selection, *found, jobs);
-      else
-        refuse("this report was too large to keep its problem (", document.text("truncated"),
-               "). Run the original: ", document.text("reproduce"));
+      add_case_jobs(selection, entry, jobs);
       return jobs;
     }
+    if (is_truncated && document.arrays.empty()) {
+      refuse("this report was too large to keep its problem. Run the original: ", document.text("reproduce"));
+    }
 
+    const std::string name = is_truncated ? path + " (its worst sequence only)" : path;
     const Problem problem = to_dump(original_problem(document), parse_settings(selection.settings)).problem;
     const bool is_half = facts(problem.dtype()).bytes == 2;
     std::vector<Job> jobs;
     for (const Dtype dtype :
          dtypes_for(selection,
                     is_half ? std::vector{problem.dtype(), Dtype::float32, Dtype::float64} : std::vector<Dtype>())) {
-      Job& job = jobs.emplace_back(base_job(selection, path, selection.seed.value_or(0), dtype));
+      Job& job = jobs.emplace_back(base_job(selection, name, selection.seed.value_or(0), dtype));
       job.op = problem.op;
       job.sizes = problem.sizes();
       job.make = [=] { return with_dtype(problem, dtype); };
