@@ -46,7 +46,7 @@ def divergences(verify):
     """Runs verify, expects it to diverge, and returns each divergence with its case."""
 
     def run(arguments, *more):
-        verify(f"{arguments} --json run.json", *more, status=1)
+        verify(arguments, *more, "--json", "run.json", status=1)
         trials = json.loads(Path("run.json").read_text())["trials"]
         return [{"case": trial["case"], **found} for trial in trials for found in trial["divergences"]]
 

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "reports/text.h"
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -16,12 +18,13 @@ std::string line(const std::string& label, const std::string& text) {
 
 std::string error_lines(const std::string& name, const Document& errors) {
   if (!errors.arrays.contains("worst_index")) return "";
+  const auto [got, expected] = told_apart(errors.number("worst_got"), errors.number("worst_expected"));
   return fmt::format(
-      "{}[{}] is {:.9g}, and should be {:.9g} (budget {:.2g})\n  {} of {} over budget; max abs error {:.5g}, max rel "
+      "{}[{}] is {}, and should be {} (budget {:.2g})\n  {} of {} over budget; max abs error {:.5g}, max rel "
       "error {:.5g}\n",
-      name, fmt::join(errors.arrays.at("worst_index").values(), ", "), errors.number("worst_got"),
-      errors.number("worst_expected"), errors.number("worst_budget"), errors.text("count_over_budget"),
-      errors.text("count_compared"), errors.number("max_abs_error"), errors.number("max_rel_error"));
+      name, fmt::join(errors.arrays.at("worst_index").values(), ", "), got, expected, errors.number("worst_budget"),
+      errors.text("count_over_budget"), errors.text("count_compared"), errors.number("max_abs_error"),
+      errors.number("max_rel_error"));
 }
 
 std::string option_list(const Document& report) {

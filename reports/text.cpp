@@ -1,5 +1,7 @@
 #include "reports/text.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -48,6 +50,13 @@ std::string indented(const std::string& lines, int spaces) {
     result += c;
   }
   return result;
+}
+
+std::pair<std::string, std::string> told_apart(double one, double other) {
+  const auto text = [](double value, int digits) { return fmt::format("{:.{}g}", value, digits); };
+  int digits = 9;
+  while (digits < 17 && text(one, digits - 1) == text(other, digits - 1)) ++digits;
+  return {text(one, digits), text(other, digits)};
 }
 
 std::string counted(long long count, const std::string& noun) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 /// Users' text, made safe for each place that it goes.
@@ -11,6 +12,8 @@ namespace losscheck {
 [[nodiscard]] std::string shell_command(const std::vector<std::string>& words);
 [[nodiscard]] std::string html_escaped(const std::string& text);
 [[nodiscard]] std::string indented(const std::string& lines, int spaces);
+/// Two numbers with the digits that it takes to tell them apart, and at least nine.
+[[nodiscard]] std::pair<std::string, std::string> told_apart(double one, double other);
 /// "1 problem", "2 problems"
 [[nodiscard]] std::string counted(long long count, const std::string& noun);
 

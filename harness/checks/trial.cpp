@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "reports/text.h"
+
 namespace losscheck {
 
 std::string shape_fault(const Problem& problem, const Arrays& outputs) {
@@ -85,10 +87,11 @@ Errors Trial::require_accurate(const Run& run) const {
 void Trial::require_same_bits(const Run& run, const Arrays& earlier) const {
   const Spread spread = bit_spread(earlier, run.outputs());
   if (spread.count == 0) return;
+  const auto [first, second] = told_apart(spread.one, spread.other);
   diverge(run, "different_bits",
-          fmt::format("differs between runs by {:.0f} ulps: {}{} was {:.9g}, then {:.9g}; {} elements differ",
-                      spread.ulps, spread.output, to_string(unravel(spread.at, earlier.at(spread.output).shape())),
-                      spread.one, spread.other, spread.count));
+          fmt::format("differs between runs by {:.0f} ulps: {}{} was {}, then {}; {} elements differ", spread.ulps,
+                      spread.output, to_string(unravel(spread.at, earlier.at(spread.output).shape())), first, second,
+                      spread.count));
 }
 
 bool Trial::require_unchanged(const Run& run, const Arrays& earlier) const {

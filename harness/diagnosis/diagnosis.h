@@ -17,6 +17,8 @@ struct Evidence {
   Arrays stages{};
   /// Says whether the candidate gets a small, ordinary problem of the same kind right. Null for a dump.
   std::function<bool()> passes_control{};
+  /// Says whether a wrong sequence comes out right in a batch of its own. Null for a dump.
+  std::function<bool(Index)> passes_alone{};
 
   /// Each element's error over its budget, for one sequence of one output.
   [[nodiscard]] std::vector<double> excess(const std::string& name, Index sequence) const;

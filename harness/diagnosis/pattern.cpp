@@ -46,10 +46,10 @@ class Analysis {
     if (!spec(problem_.op).is_loss())
       return {problem_.op == Op::prune_ranges ? "no choice of near-best starts gives these ranges"
                                               : "the gather is wrong"};
-    for (const auto guess :
-         {&Analysis::unwritten, &Analysis::only_padding, &Analysis::infeasible, &Analysis::marginal,
-          &Analysis::softmax_term, &Analysis::other_problem, &Analysis::past_boundary, &Analysis::edge_sequences,
-          &Analysis::constant_factor, &Analysis::not_finite, &Analysis::rounded, &Analysis::certain_sequences}) {
+    for (const auto guess : {&Analysis::unwritten, &Analysis::only_padding, &Analysis::infeasible, &Analysis::marginal,
+                             &Analysis::softmax_term, &Analysis::other_problem, &Analysis::past_boundary,
+                             &Analysis::neighbours, &Analysis::edge_sequences, &Analysis::constant_factor,
+                             &Analysis::not_finite, &Analysis::rounded, &Analysis::certain_sequences}) {
       if (const Guess found = (this->*guess)()) return *found;
     }
     if (!wrong_.contains("loss"))
@@ -94,9 +94,12 @@ class Analysis {
   [[nodiscard]] bool fits(const std::string& name, const std::vector<double>& expected, double widening) const {
     const std::vector<double> got = slice_of(evidence_.outputs.at(name), bad_.worst);
     const std::vector<double> limits = allowed(name, bad_.worst);
+    const double largest = limits.empty() ? 0 : std::ranges::max(limits);
     const double rounding = 64 * facts(working_dtype(problem_.dtype())).unit_roundoff;
     for (std::size_t i = 0; i < got.size(); ++i) {
-      if (error_over_budget(got[i], expected[i], widening * limits[i] + rounding * std::abs(expected[i]), HUGE_VAL) > 1)
+      // Padding has no budget, so a value that a hypothesis puts there takes the sequence's largest.
+      const double limit = limits[i] == 0 && expected[i] != 0 ? largest : limits[i];
+      if (error_over_budget(got[i], expected[i], widening * limit + rounding * std::abs(expected[i]), HUGE_VAL) > 1)
         return false;
     }
     return true;
@@ -221,6 +224,12 @@ class Analysis {
       }
     }
     return {};
+  }
+
+  [[nodiscard]] Guess neighbours() const {
+    if (!evidence_.passes_alone || !evidence_.passes_alone(bad_.worst)) return {};
+    if (Guess factor = constant_factor(); factor && factor->name.find("batch size") != std::string::npos) return factor;
+    return Pattern{"depends on the rest of the batch", fmt::format("sequence {} is right when alone", bad_.worst)};
   }
 
   /// A feature counts only against a contrast: a good sequence without it, or a control problem that passes.

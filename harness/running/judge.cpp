@@ -3,10 +3,18 @@
 #include <chrono>
 
 #include "cases/recipe.h"
+#include "cases/transform.h"
 #include "harness/diagnosis/diagnosis.h"
 
 namespace losscheck {
 namespace {
+
+bool passes(Trial& trial, Subject& subject) {
+  const Outcome outcome = trial.candidate.run(subject.problem, {});
+  const bool answered =
+      outcome.kind == Outcome::Kind::computed && shape_fault(subject.problem, outcome.outputs).empty();
+  return answered && !diverges(compare(subject, outcome.outputs, trial.settings.tolerance, !trial.is_ours()));
+}
 
 /// A small, ordinary problem with the same op and options: no edge of any kind.
 bool passes_control(Trial& trial, Subject& failed) {
@@ -26,10 +34,14 @@ bool passes_control(Trial& trial, Subject& failed) {
     recipe.weighted = problem.inputs.contains("grad_loss");
     return generate(recipe, 0, problem.dtype());
   });
-  const Outcome outcome = trial.candidate.run(control.problem, {});
-  const bool answered =
-      outcome.kind == Outcome::Kind::computed && shape_fault(control.problem, outcome.outputs).empty();
-  return answered && !diverges(compare(control, outcome.outputs, trial.settings.tolerance, !trial.is_ours()));
+  return passes(trial, control);
+}
+
+bool passes_alone(Trial& trial, Subject& subject, Index sequence) {
+  const Problem& problem = subject.problem;
+  if (problem.sizes().batch < 2 || problem.couples_batch()) return false;
+  return passes(trial, subject.variant("only " + std::to_string(sequence),
+                                       [&] { return select_sequences(problem, {sequence}); }));
 }
 
 /// For a call that goes wrong although the plain one was right: what set it apart. Empty if its problem did.
@@ -50,9 +62,14 @@ Diagnosis diagnose_value(Trial& trial, const Run& run, const std::string& check)
 
   std::optional<bool> control;
   const auto control_passes = [&] { return control ? *control : *(control = passes_control(trial, *run.subject)); };
+  // A result that changes from run to run may be right alone by chance.
+  const auto alone_passes = [&](Index b) {
+    return shape_fault(problem, again).empty() && bit_spread(run.outputs(), again).count == 0 &&
+           passes_alone(trial, *run.subject, b);
+  };
   const Arrays outputs = trial.is_ours() ? run.outputs() : tolerate_conventions(problem, run.outputs());
   Diagnosis diagnosis = diagnose({*run.subject, trial.settings.tolerance, outputs, run.conditions.poison,
-                                  recurs ? again : Arrays(), control_passes});
+                                  recurs ? again : Arrays(), control_passes, alone_passes});
 
   const bool is_special =
       run.number > 0 && !diverges(trial.errors_of(trial.baseline())) && diagnosis.pattern != "only in padding";

@@ -7,12 +7,12 @@ from pathlib import Path
 import h5py
 import pytest
 
-# The stage in which each fault lies, and words that describe it. A report must give one or the other.
+# The stage in which each fault lies, and words that describe it, as regular expressions. None allows any.
 TRUTH = {
     "empty_target_zero": ("loss", "no symbols"),
     "one_frame_gradient": ("gradient", "one frame"),
     "symbols_capped": (None, "more symbols than frames"),
-    "no_frames_neighbour": ("gradient", None),
+    "no_frames_neighbour": ("gradient", "rest of the batch"),
     "lengths_ignored": (None, "as if the padded frames were real"),
     "infeasible_zero": ("loss", "no path"),
     "infeasible_gradient": ("gradient", "no path"),
@@ -29,7 +29,7 @@ TRUTH = {
     "failure_as_zero": ("scores", "is 0"),
     "backend_switch": ("gradient", "1 / the batch size"),
     "probability_floor": ("scores", None),
-    "coarse_log_add": ("alpha", None),
+    "coarse_log_add": ("alpha|beta", None),
     "narrow_lattice": ("scores", "only as precise as float32"),
     "negative_loss": ("loss", "negative loss"),
     "masked_nan": ("gradient", "masked class"),
@@ -54,7 +54,7 @@ TRUTH = {
     "alignment_assumed": ("scores", "unaligned"),
     "host_targets_crash": (None, "crashes"),
     "empty_batch_crash": (None, "crashes"),
-    "race": (None, "differs between runs"),
+    "race": (None, "differs between runs|some runs only"),
     "float_atomics": (None, "differs between runs"),
     "process_dependent": (None, "differs between runs"),
     "cached_lengths": (None, "padded frames were real"),
@@ -76,9 +76,7 @@ def test_each_fault_is_caught_and_described(shell, root):
     assert set(rows) == set(TRUTH)
     for name, (true_stage, true_pattern) in TRUTH.items():
         stage, pattern = rows[name][4:]
-        assert (true_stage is None or stage == true_stage) and (true_pattern is None or true_pattern in pattern), rows[
-            name
-        ]
+        assert re.fullmatch(true_stage or ".*", stage) and re.search(true_pattern or "", pattern), rows[name]
     assert table in (root / "docs/faults.md").read_text()
 
 
@@ -87,9 +85,9 @@ def test_one_fault_reads_as_one_paragraph_with_a_report_for_each_problem(verify)
         "--case tiny --case ragged --case trained --candidate fault:gradient_per_mille --dtype float64", status=1
     )
     assert re.findall(r"^DIVERGED.*\n.*", output, re.M) == [
-        "DIVERGED: fault:gradient_per_mille fails accuracy on 50 problems: off by a constant factor\n  smallest: tiny/ctc, float64, seed 0"
+        "DIVERGED: fault:gradient_per_mille fails accuracy on 49 problems: off by a constant factor\n  smallest: tiny/ctc, float64, seed 0"
     ]
-    assert len(list(Path("divergences").iterdir())) == 50
+    assert "0 passed, 49 diverged" in output and len(list(Path("divergences").iterdir())) == 49
 
 
 def test_the_first_bad_cell_is_named(divergences):

@@ -69,6 +69,12 @@ TEST_CASE("a known failure covers only the failure that it describes") {
   CHECK(run.errors.size() == 1);
 }
 
+TEST_CASE("numbers that differ are shown to differ") {
+  using Pair = std::pair<std::string, std::string>;
+  CHECK(told_apart(0, 1.0 / 3) == Pair("0", "0.333333333"));
+  CHECK(told_apart(8.41611988001, 8.41611988002) == Pair("8.41611988001", "8.41611988002"));
+}
+
 TEST_CASE("users' text stays text") {
   CHECK(shell_command({"verify", "it's $HOME", "", "a/b.py:f"}) == R"(verify 'it'\''s $HOME' '' a/b.py:f)");
   CHECK(html_escaped("<b a=\"1\">&") == "&#60;b a=&#34;1&#34;&#62;&#38;");
