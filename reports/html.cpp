@@ -124,7 +124,7 @@ std::string to_html(const Document& report, const std::string& title) {
     for (const char c : data.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace))
       text += c == '<' ? "\\u003c" : std::string(1, c);
     body += fmt::format(
-        "<h2>Sequence {}</h2>\n<nav id=\"stages\"></nav><div id=\"maps\"></div><p id=\"legend\"></p><p "
+        "<h2>The worst sequence: {}</h2>\n<nav id=\"stages\"></nav><div id=\"maps\"></div><p id=\"legend\"></p><p "
         "id=\"hover\">Point at a cell to see its values.</p>\n"
         "<script id=\"data\" type=\"application/json\">{}</script>\n<script>{}</script>\n",
         html_escaped(lattice.text("sequence")), text, script);

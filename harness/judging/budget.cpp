@@ -83,8 +83,7 @@ class Derivation {
       if (cost / M_LN2 > 1 / unit_roundoff_) budget.absolute = HUGE_VAL;
     } else {
       const double drift = budget_.drift[b] = conditioning_.drift(b, -loss / boost_);
-      // Some recursions take one arc's share as 1 minus the other's, so a light arc inherits a heavy one's rounding.
-      const double inherited = problem_.op == Op::ctc ? 0 : 2 * conditioning_.step_rounding(b, -loss / boost_);
+      const double inherited = problem_.op == Op::ctc ? 0 : conditioning_.inherited(b, -loss / boost_);
       budget = {drift + reference_error * std::max(1.0, std::abs(loss)), std::expm1(std::min(drift, 50.0)),
                 2 * unit_roundoff_ + inherited + reference_error + score_rounding};
     }

@@ -58,6 +58,10 @@ double Conditioning::step_rounding(Index sequence, double log_total) const {
   return unit_roundoff_ * (1 + size + own.entropy / own.steps);
 }
 
+double Conditioning::inherited(Index sequence, double log_total) const {
+  return step_rounding(sequence, log_total) * std::max(2.0, std::sqrt(sequences_[sequence].steps));
+}
+
 double Conditioning::drift(Index sequence, double log_total) const {
   const Sequence& own = sequences_[sequence];
   const double step = step_rounding(sequence, log_total);

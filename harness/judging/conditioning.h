@@ -14,12 +14,16 @@ class Conditioning final : public reference::Observer {
 
   /// The sum of occupancy * |score| over the arcs.
   [[nodiscard]] double cost(Index sequence) const { return sequences_[sequence].cost; }
-  /// u * M: what one step of a log-space recursion rounds by.
-  [[nodiscard]] double step_rounding(Index sequence, double log_total) const;
+  /// Some recursions take one arc's share as 1 minus the other's, so a light arc inherits a heavy one's rounding.
+  /// A light path collects these from every step that it runs beside the heavy one.
+  [[nodiscard]] double inherited(Index sequence, double log_total) const;
   /// E: a bound on the error of log Z in any correct log-space implementation. Needs `measure_rounding`.
   [[nodiscard]] double drift(Index sequence, double log_total) const;
 
  private:
+  /// u * M: what one step of a log-space recursion rounds by.
+  [[nodiscard]] double step_rounding(Index sequence, double log_total) const;
+
   struct Weighted {
     double value;
     double weight;

@@ -179,6 +179,15 @@ def test_k2_passes_ordinary_problems(verify):
     verify(f"--candidate k2 {ORDINARY} --case topology --case ranges --case gather --check accuracy,invariants,batch")
 
 
+def test_rounding_that_k2_collects_along_a_light_path_is_no_divergence(verify):
+    pytest.importorskip("fast_rnnt")
+    Path("speech.toml").write_text(
+        '[[case]]\nname = "speech"\nwhy = "Long."\nop = "rnnt_simple"\nlengths = "speech"\n'
+        "batch = 8\nframes = 440\nsymbols = 105\nclasses = 500\n"
+    )
+    verify("--candidate k2 --catalogue speech.toml --case speech --dtype float64 --check accuracy --seed 17")
+
+
 def test_our_python_package_is_judged_like_any_library(verify):
     output = verify(
         "--candidate losscheck --device cpu --seed 0 --dtype float32 --case empty_* --case options --case pipeline/range_width=2 --case infeasible"

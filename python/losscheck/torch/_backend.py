@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, Union
 
+import numpy
 import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
@@ -74,6 +75,12 @@ def on_host(
     }
 
 
+def weighted(gradient: Tensor, weights: Tensor) -> Tensor:
+    # NumPy asks for huge pages, and page faults are most of this product's time.
+    product = torch.from_numpy(numpy.empty_like(gradient.detach().numpy()))
+    return torch.mul(gradient, weights.view(-1, *[1] * (gradient.dim() - 1)), out=product)
+
+
 class Evaluation:
     """One loss, from its forward pass to its backward pass. `inputs` starts with the real ones."""
 
@@ -101,10 +108,7 @@ class Evaluation:
             return [outputs[GRADIENTS[name]].to(tensor.dtype) for name, tensor in real.items()]
         # An infeasible sequence's gradient stays 0 under any weight.
         weights = torch.where(kept["loss"].isinf(), 0, grad_loss)
-        return [
-            (kept[GRADIENTS[name]] * weights.view(-1, *[1] * (tensor.dim() - 1))).to(tensor.dtype)
-            for name, tensor in real.items()
-        ]
+        return [weighted(kept[GRADIENTS[name]], weights).to(tensor.dtype) for name, tensor in real.items()]
 
     def forward_on_host(self, inputs: Tensors) -> tuple[Tensors, Tensors]:
         # Unless the unigram ties the sequences together, grad_loss only scales each one's gradient.
