@@ -43,7 +43,17 @@ def use_from_cmake(shell, root, component, find, *options):
         f"add_executable(user {main})\ntarget_link_libraries(user PRIVATE losscheck::{component})\n"
     )
     unneeded = ["HDF5", "Boost", *(["Eigen3", "TBB"] if component == "kernels" else [])]
-    shell("cmake", "-G", "Ninja", "-S", folder, "-B", folder / "build", *options, *(f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in unneeded))
+    shell(
+        "cmake",
+        "-G",
+        "Ninja",
+        "-S",
+        folder,
+        "-B",
+        folder / "build",
+        *options,
+        *(f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in unneeded),
+    )
     shell("cmake", "--build", folder / "build")
     if component == "kernels":
         assert "workspace: " in shell(f"{folder}/build/user", status=None)  # The rest of it needs a GPU.
@@ -68,7 +78,12 @@ def test_install_and_cpack(shell, root):
 def test_fetch_content(shell, root, component):
     wants_reference = "set(LOSSCHECK_REFERENCE ON)\nset(LOSSCHECK_CUDA OFF)\n" if component == "reference" else ""
     declare = f"FetchContent_Declare(losscheck GIT_REPOSITORY file://{Path.cwd()}/source GIT_TAG HEAD)"
-    use_from_cmake(shell, root, component, f"include(FetchContent)\n{declare}\n{wants_reference}FetchContent_MakeAvailable(losscheck)")
+    use_from_cmake(
+        shell,
+        root,
+        component,
+        f"include(FetchContent)\n{declare}\n{wants_reference}FetchContent_MakeAvailable(losscheck)",
+    )
 
 
 @pytest.mark.parametrize(
