@@ -180,7 +180,7 @@ class Analysis {
 
   /// The gradient for log-probabilities is -c, and that for logits is softmax * sum(c) - c.
   [[nodiscard]] Guess softmax_term() const {
-    if (gradient_ != "grad" || problem_.op == Op::tdt) return {};
+    if (gradient_ != "grad" || wrong_.contains("loss") || problem_.op == Op::tdt) return {};
     const bool normalize = problem_.options.normalize;
     const std::vector<double> logits = slice_of(problem_["logits"], bad_.worst);
     const std::vector<double> got = slice_of(evidence_.outputs.at("grad"), bad_.worst);
