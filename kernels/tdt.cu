@@ -66,13 +66,14 @@ __global__ void __launch_bounds__(most_tdt_threads) tdt_sweep(TdtLattice<Real> l
   const int64_t b = blockIdx.x - (backward ? tokens.batch.size : 0);
   const Sequence sequence = tokens.batch.sequences[b];
   if (!backward) tokens.clear_cuts(b);
+  auto* const swept = backward ? tokens.beta : tokens.alpha;
   const int last = sequence.frames + sequence.symbols;
   for (int step = 0; step <= last; ++step) {
     const int diagonal = backward ? last - step : step;
     for (int u = greater(diagonal - sequence.frames, 0) + thread_index(); u <= lesser(diagonal, sequence.symbols);
          u += block_size()) {
       const int t = diagonal - u;
-      (backward ? tokens.beta : tokens.alpha)[tokens.layout(b, t, u)] =
+      swept[tokens.layout(b, t, u)] =
           normalised(backward ? lattice.leaving(b, sequence, t, u) : lattice.arriving(b, sequence, t, u));
     }
     __syncthreads();  // Publishes this anti-diagonal.

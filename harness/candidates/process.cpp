@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -149,6 +150,11 @@ void handle_interrupts() {
     }
     _exit(128 + number);
   }).detach();
+}
+
+std::filesystem::path this_program() {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Unlike /proc/self/exe, this works in a bare chroot.
+  return std::filesystem::absolute(reinterpret_cast<const char*>(getauxval(AT_EXECFN)));
 }
 
 }  // namespace losscheck

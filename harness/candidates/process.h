@@ -1,12 +1,16 @@
 #pragma once
 
 #include <sys/types.h>
+#include <filesystem>
 
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace losscheck {
+
+/// The file that is running.
+[[nodiscard]] std::filesystem::path this_program();
 
 /// Owns a file descriptor.
 class Descriptor {

@@ -136,7 +136,7 @@ WorkerCandidate::WorkerCandidate(const std::string& spec, Placement placement, b
   } else if (is_python) {
     command_ = {placement_.python, "-c", python_bootstrap, python_sources, spec, placement_.device};
   } else {
-    command_ = {std::filesystem::read_symlink("/proc/self/exe"), "worker", spec, placement_.device};
+    command_ = {this_program(), "worker", spec, placement_.device};
   }
   start();
 }

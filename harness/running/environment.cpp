@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "cases/files/document.h"
+#include "harness/candidates/process.h"
 #include "kernels/runtime/device.h"
 
 namespace losscheck {
@@ -26,7 +27,7 @@ Environment describe_host() {
   utsname system{};
   uname(&system);
   Environment entries{{"losscheck", LOSSCHECK_VERSION},
-                      {"build", fingerprint(std::filesystem::path("/proc/self/exe"))},
+                      {"build", fingerprint(this_program())},
                       {"compiler", LOSSCHECK_COMPILER},
                       {"build_flags", LOSSCHECK_FLAGS},
                       {"cuda_build", kernels::cuda_build()},
