@@ -94,6 +94,7 @@ void for_each_padding(const Problem& problem, const ArraySpec& array, const std:
   const std::string& axes = array.axes;
   if (axes.size() < 2 || problem.op == Op::prune_gather || array.name == "ranges") return;
   const Shape shape = array.shape(problem.sizes());
+  if (std::ranges::count(shape, 0) > 0) return;
   const Shape strides = dense_strides(shape);
   const auto visit_tail = [&](Index base, std::size_t axis, Index valid) {
     if (valid < shape[axis]) visit(base + valid * strides[axis], (shape[axis] - valid) * strides[axis]);

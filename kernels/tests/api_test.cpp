@@ -201,7 +201,8 @@ TEST_CASE("a sequence may start past element 2^31") {
   const DeviceMemory memory = far.device->allocate(2 * distance + sequence_bytes);
   far.device->fill(memory.get(), 0xff, sequence_bytes, nullptr);
   far.device->fill(memory.get() + 2 * distance, 0, sequence_bytes, nullptr);
-  const auto strides = far.problem.op == LOSSCHECK_CTC ? std::vector<std::int64_t>{distance, 3, 1} : std::vector<std::int64_t>{distance, 6, 3, 1};
+  const auto strides = far.problem.op == LOSSCHECK_CTC ? std::vector<std::int64_t>{distance, 3, 1}
+                                                       : std::vector<std::int64_t>{distance, 6, 3, 1};
   far.problem.logits = {memory.get(), LOSSCHECK_FLOAT16, strides.data()};
   CHECK(far.losses()[1] == expected);
   REQUIRE(far.api.backward(&far.problem, {}, far.problem.logits, {}, far.workspace, nullptr).code == LOSSCHECK_OK);
