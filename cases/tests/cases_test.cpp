@@ -66,6 +66,16 @@ TEST_CASE("padding is the rows past a sequence's frames or, in a window, past it
   CHECK(problem["targets"].values() == std::vector<double>{1, 2, 2, -9});
 }
 
+TEST_CASE("an empty array has no padding") {
+  Problem problem = small_pruned();
+  problem.inputs["targets"] = Tensor(Dtype::int32, {2, 0});
+  problem.inputs["target_lengths"] = Tensor::of(Dtype::int32, {2}, {0, 0});
+  int runs = 0;
+  for_each_padding(problem, *spec(problem.op).find("symbol_occupancy"),
+                   [&](Index /*first*/, Index /*count*/) { ++runs; });
+  CHECK(runs == 0);
+}
+
 TEST_CASE("half precision rounds to nearest even, and integers saturate") {
   CHECK(Tensor::of(Dtype::bfloat16, {3}, {1 + 0x1p-8, 1 + 0x3p-8, -0x1p-130}).values() ==
         std::vector{1.0, 1 + 0x1p-6, -0x1p-130});

@@ -43,10 +43,10 @@ __device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int
     int vector_step;
     int k_step;
   };
+  const auto along_depth = [](int side) { return (side == 0 && LeftAlongDepth) || (side == 1 && RightAlongDepth); };
   const auto share_of = [&](int side) {
-    const bool along_depth = side == 0 ? LeftAlongDepth : RightAlongDepth;
-    return along_depth ? Share{thread / product_depth, thread % product_depth, product_threads / product_depth, 0}
-                       : Share{thread % product_tile, thread / product_tile, 0, product_threads / product_tile};
+    return along_depth(side) ? Share{thread / product_depth, thread % product_depth, product_threads / product_depth, 0}
+                             : Share{thread % product_tile, thread / product_tile, 0, product_threads / product_tile};
   };
   const auto for_each_load = [&](auto visit) {
     LOSSCHECK_UNROLL
@@ -60,9 +60,8 @@ __device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int
   const auto fetch = [&](int first) {
     for_each_load([&](int side, int i, int vector, int k) {
       const Operand<Real>& operand = side == 0 ? left : right;
-      const bool along_depth = side == 0 ? LeftAlongDepth : RightAlongDepth;
-      const int64_t offset =
-          along_depth ? int64_t{vector} * operand.stride + first + k : int64_t{first + k} * operand.stride + vector;
+      const int64_t offset = along_depth(side) ? int64_t{vector} * operand.stride + first + k
+                                               : int64_t{first + k} * operand.stride + vector;
       staged[side][i] = vector < operand.count && first + k < depth ? operand.data[offset] : 0;
     });
   };
