@@ -12,6 +12,8 @@ if(LOSSCHECK_CUDA)
   set_target_properties(losscheck_kernels PROPERTIES LINKER_LANGUAGE C CUDA_RUNTIME_LIBRARY None)
   # The same bits everywhere: nothing is fused, flushed or approximated unless the source says so.
   target_compile_options(losscheck_kernels PRIVATE --fmad=false --ftz=false --prec-div=true --expt-relaxed-constexpr)
+  # Machine code for six architectures would not fit the bundle otherwise.
+  target_compile_options(losscheck_kernels PRIVATE -Xfatbin=-compress-all)
   if(LOSSCHECK_TESTS)
     # For the audit, which reads the PTX.
     target_compile_options(losscheck_kernels PRIVATE --keep --keep-dir=${CMAKE_CURRENT_BINARY_DIR}/intermediate)
