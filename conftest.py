@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ def root():
 
 @pytest.fixture
 def shell(tmp_path, monkeypatch):
-    """Runs a command in a scratch folder, with `verify` on the PATH, and requires an exit status (None: 0 or 1)."""
+    """Runs a command in a scratch folder, with `verify` on the PATH, and requires an exit status, or one of several."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{PROGRAM.parent}:{os.environ['PATH']}")
     monkeypatch.setenv("LOSSCHECK_PYTHON", sys.executable)
@@ -29,7 +30,7 @@ def shell(tmp_path, monkeypatch):
         result = subprocess.run(
             words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=1200, **options
         )
-        assert result.returncode in ((0, 1) if status is None else (status,)), result.stdout
+        assert result.returncode in (status if isinstance(status, tuple) else (status,)), result.stdout
         return result.stdout
 
     return run
@@ -65,3 +66,17 @@ def build_plugin(shell):
         return f"./{name}.so"
 
     return build
+
+
+@pytest.fixture
+def function(shell, root):
+    """Writes a function that starts from the example's right outputs, and then runs `body`."""
+
+    def write(body):
+        head = f"import ctypes, os, sys, time\nimport numpy as np\nsys.path.append('{root}/examples')\nfrom ctc_numpy import ctc\n"
+        signature = "def f(*, op, logits, targets, input_lengths, target_lengths, grad_loss, blank):\n"
+        first = "    out = ctc(op=op, logits=logits, targets=targets, input_lengths=input_lengths, target_lengths=target_lengths, grad_loss=grad_loss, blank=blank)\n"
+        Path("mine.py").write_text(head + signature + first + textwrap.indent(body, "    ") + "\n    return out\n")
+        return "--candidate mine.py:f"
+
+    return write

@@ -1,4 +1,5 @@
-losscheck_library(problem errors.cpp ops.cpp options.cpp problem.cpp tensor.cpp transform.cpp validate.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ops/*.cpp)
+losscheck_library(problem ${sources})
 target_compile_features(losscheck_problem PUBLIC cxx_std_20)
 target_compile_options(losscheck_problem PRIVATE -O3)
 
@@ -11,11 +12,12 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 
-losscheck_library(cases catalogue.cpp generate.cpp random_recipe.cpp files/document.cpp files/fingerprint.cpp
-                  files/hdf5_read.cpp files/hdf5_write.cpp files/npz.cpp files/problem_file.cpp files/safetensors.cpp
-                  files/whole_file.cpp)
-losscheck_embed(losscheck_cases catalogue ${CMAKE_CURRENT_SOURCE_DIR}/catalogue.toml)
-target_link_libraries(losscheck_cases PUBLIC losscheck::problem fmt::fmt nlohmann_json::nlohmann_json TBB::tbb
-                      tomlplusplus::tomlplusplus PkgConfig::xxhash PRIVATE HDF5::HDF5 PkgConfig::zip)
+losscheck_folder(files)
+target_link_libraries(losscheck_files PUBLIC losscheck::problem fmt::fmt nlohmann_json::nlohmann_json
+                      tomlplusplus::tomlplusplus PRIVATE HDF5::HDF5 PkgConfig::xxhash PkgConfig::zip)
 
-losscheck_tests(cases losscheck::cases)
+losscheck_folder(generate)
+losscheck_embed(losscheck_generate catalogue ${CMAKE_CURRENT_SOURCE_DIR}/catalogue.toml)
+target_link_libraries(losscheck_generate PUBLIC losscheck::files PkgConfig::xxhash TBB::tbb)
+
+losscheck_tests(cases losscheck::generate)

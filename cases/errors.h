@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -38,5 +39,15 @@ auto within(const std::string& place, const Work& work) {
 
 /// Refuses `name`, which is not a known `kind` of thing, and lists the closest of `known`.
 [[noreturn]] void refuse_unknown(const std::string& kind, const std::string& name, std::vector<std::string> known);
+
+/// The closest of `known` that `name` could be a slip for: in another case, with other separators, with its words in
+/// another order, or with a typing error (none in a short name, two in a long one). Nothing if `name` is one of them.
+[[nodiscard]] std::optional<std::string> near_miss(const std::string& name, const std::vector<std::string>& known);
+
+/// `word`, quoted if a shell would not take it as it is.
+[[nodiscard]] std::string shell_word(const std::string& word);
+
+/// The words of a name, in lower case. A word ends at anything but a letter or a digit, and before a new capital.
+[[nodiscard]] std::vector<std::string> words_of(const std::string& name);
 
 }  // namespace losscheck

@@ -5,30 +5,11 @@
 #include <charconv>
 #include <cmath>
 
+#include "cases/array_names.h"
 #include "cases/errors.h"
 
 namespace losscheck {
 namespace {
-
-using Field = std::variant<Index Options::*, bool Options::*, double Options::*, Topology Options::*>;
-
-const std::map<std::string, Field>& fields() {
-  static const std::map<std::string, Field> table{
-      {"blank", &Options::blank},
-      {"zero_infinity", &Options::zero_infinity},
-      {"normalize", &Options::normalize},
-      {"rnnt_type", &Options::rnnt_type},
-      {"delay_penalty", &Options::delay_penalty},
-      {"fastemit_lambda", &Options::fastemit_lambda},
-      {"clamp", &Options::clamp},
-      {"lm_only_scale", &Options::lm_only_scale},
-      {"am_only_scale", &Options::am_only_scale},
-      {"hat", &Options::hat},
-      {"range_width", &Options::range_width},
-      {"sigma", &Options::sigma},
-  };
-  return table;
-}
 
 constexpr std::array<const char*, 3> topology_names{"regular", "modified", "constrained"};
 
@@ -66,8 +47,8 @@ Scalar to_scalar(double value) { return value; }
 Scalar to_scalar(bool value) { return Index{value ? 1 : 0}; }
 Scalar to_scalar(Topology value) { return topology_names[static_cast<std::size_t>(value)]; }
 
-Scalar value_of(const Options& options, const Field& field) {
-  return std::visit([&](auto member) { return to_scalar(options.*member); }, field);
+Scalar value_of(const Options& options, const OptionSpec& option) {
+  return std::visit([&](auto member) { return to_scalar(options.*member); }, option.field);
 }
 
 template <typename Number>
@@ -91,31 +72,83 @@ Scalar parse_scalar(const std::string& text) {
   return text;
 }
 
+const std::vector<OptionSpec>& all_options() {
+  using enum Law;
+  static const std::vector<OptionSpec> table{
+      {.name = "am_only_scale",
+       .field = &Options::am_only_scale,
+       .switches_off = {independent_sequences},
+       .shared_input = names::lm,
+       .fuzz_values = {0.1, 0.5}},
+      {.name = "blank", .field = &Options::blank},
+      {.name = "clamp",
+       .field = &Options::clamp,
+       .switches_off = {zero_row_sums, plain_gradient},
+       .fuzz_values = {0.01, 0.4}},
+      {.name = "delay_penalty",
+       .field = &Options::delay_penalty,
+       .switches_off = {not_negative},
+       .fuzz_values = {0.001, 0.05, 1.5}},
+      {.name = "fastemit_lambda",
+       .field = &Options::fastemit_lambda,
+       .switches_off = {plain_gradient},
+       .fuzz_values = {0.001, 0.5}},
+      {.name = "hat",
+       .field = &Options::hat,
+       .switches_off = {zero_row_sums, plain_gradient},
+       .fuzz_values = {Index{1}}},
+      {.name = "lm_only_scale", .field = &Options::lm_only_scale, .fuzz_values = {0.1, 0.25, 0.5}},
+      {.name = "normalize",
+       .field = &Options::normalize,
+       .switches_off = {not_negative, zero_row_sums, plain_gradient},
+       .fuzz_values = {Index{0}}},
+      {.name = "range_width",
+       .field = &Options::range_width,
+       .fuzz_values = {Index{1}, Index{2}, Index{3}, Index{5}, Index{40}}},
+      {.name = "rnnt_type",
+       .field = &Options::rnnt_type,
+       .fuzz_values = {"modified", "constrained"},
+       .fuzz_chance = 0.6},
+      {.name = "sigma", .field = &Options::sigma, .fuzz_values = {0.02, 1.0}},
+      {.name = "zero_infinity", .field = &Options::zero_infinity, .fuzz_values = {Index{1}}},
+  };
+  return table;
+}
+
+bool OptionSpec::is_changed_in(const Options& options) const {
+  return std::visit([&](auto member) { return options.*member != Options().*member; }, field);
+}
+
+const OptionSpec& find_option(const std::string& name) {
+  const auto found = std::ranges::find(all_options(), name, &OptionSpec::name);
+  if (found == all_options().end()) refuse_unknown("option", name, option_names());
+  return *found;
+}
+
 const std::vector<std::string>& option_names() {
   static const std::vector<std::string> names = [] {
     std::vector<std::string> all;
-    for (const auto& entry : fields()) all.push_back(entry.first);
+    for (const OptionSpec& option : all_options()) all.push_back(option.name);
     return all;
   }();
   return names;
 }
 
 void set_option(Options& options, const std::string& name, const Scalar& value) {
-  if (!fields().contains(name)) refuse_unknown("option", name, option_names());
-  std::visit([&](auto member) { assign(options.*member, name, value); }, fields().at(name));
+  std::visit([&](auto member) { assign(options.*member, name, value); }, find_option(name).field);
   options.clamp = std::max(options.clamp, 0.0);  // torchaudio and NeMo write "off" as -1.
 }
 
 Attributes changed_options(const Options& options) {
   Attributes changed;
-  for (const auto& [name, field] : fields()) {
-    if (name != "blank" && value_of(options, field) != value_of({}, field)) changed[name] = value_of(options, field);
+  for (const OptionSpec& option : all_options()) {
+    if (option.name != "blank" && option.is_changed_in(options)) changed[option.name] = value_of(options, option);
   }
   return changed;
 }
 
 Options without_option(Options options, const std::string& name) {
-  set_option(options, name, fields().contains(name) ? value_of({}, fields().at(name)) : Scalar());
+  set_option(options, name, value_of({}, find_option(name)));
   return options;
 }
 

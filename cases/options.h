@@ -35,6 +35,30 @@ using Attributes = std::map<std::string, Scalar>;
 /// A whole number if `text` is one, else a real number, else the text.
 [[nodiscard]] Scalar parse_scalar(const std::string& text);
 
+/// What holds for a loss unless an option switches it off.
+enum class Law {
+  not_negative,           ///< The paths' probabilities sum to at most 1.
+  zero_row_sums,          ///< Each row of a gradient sums to 0, as that of a softmax does.
+  plain_gradient,         ///< A gradient is grad_loss * (n * softmax - c), so it gives the occupancies away.
+  independent_sequences,  ///< A sequence's answer depends neither on the rest of its batch nor on the padded sizes.
+};
+
+/// One row of the table of options. No option but `blank` may be negative.
+struct OptionSpec {
+  std::string name;
+  std::variant<Index Options::*, bool Options::*, double Options::*, Topology Options::*> field;
+  std::vector<Law> switches_off{};
+  std::string shared_input{};  ///< An input whose every row, padding included, then bears on every sequence.
+  std::vector<Scalar> fuzz_values{};
+  double fuzz_chance = 0.25;
+
+  [[nodiscard]] bool is_changed_in(const Options& options) const;
+};
+/// In the order of their names.
+[[nodiscard]] const std::vector<OptionSpec>& all_options();
+/// Refuses an unknown name.
+[[nodiscard]] const OptionSpec& find_option(const std::string& name);
+
 [[nodiscard]] const std::vector<std::string>& option_names();
 /// Refuses an unknown name, or a value of the wrong kind.
 void set_option(Options& options, const std::string& name, const Scalar& value);

@@ -6,11 +6,11 @@ namespace losscheck {
 namespace {
 
 /// The number of valid entries along a symbol axis, in one frame.
-Index valid_positions(const Problem& problem, char axis, Index sequence, Index frame) {
+Index valid_positions(const Problem& problem, Axis axis, Index sequence, Index frame) {
   const Index symbols = problem.symbols(sequence);
-  if (axis == 'U') return symbols;
-  if (axis == 'S') return 2 * symbols + 1;
-  return std::max<Index>(symbols + 1 - (axis == 'R' ? problem.window_start(sequence, frame) : 0), 0);
+  if (axis == Axis::symbols) return symbols;
+  if (axis == Axis::states) return 2 * symbols + 1;
+  return std::max<Index>(symbols + 1 - (axis == Axis::width ? problem.window_start(sequence, frame) : 0), 0);
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ Problem with_dtype(Problem problem, Dtype dtype) {
 Arrays select_sequences(Op op, const Arrays& arrays, const std::vector<Index>& sequences) {
   Arrays selected = arrays;
   for (auto& [name, tensor] : selected) {
-    if (!spec(op).find(name)->axes.starts_with('B')) continue;
+    if (!spec(op).find(name)->has(Axis::batch)) continue;
     Shape shape = tensor.shape();
     shape[0] = std::ssize(sequences);
     Tensor rows(tensor.dtype(), shape);
@@ -59,7 +59,7 @@ Problem with_padded_sizes(Problem problem, Index frames, Index symbols) {
   Sizes sizes = problem.sizes();
   const Index old_frames = sizes.frames;
   std::vector<Index> starts;
-  if (problem.inputs.contains("ranges")) {
+  if (problem.has_windows()) {
     for (Index b = 0; b < sizes.batch; ++b) {
       const Index valid = std::min(problem.frames(b), old_frames);
       // Padded frames repeat the last window, so that they are valid ranges too.
@@ -70,8 +70,8 @@ Problem with_padded_sizes(Problem problem, Index frames, Index symbols) {
   sizes.frames = frames;
   sizes.symbols = symbols;
   problem.inputs = resize(problem.op, problem.inputs, sizes);
-  if (problem.inputs.contains("ranges")) {
-    problem.inputs["ranges"] = ranges_from_starts(starts, sizes.batch, frames, sizes.width);
+  if (problem.has_windows()) {
+    problem.inputs[names::ranges] = ranges_from_starts(starts, sizes.batch, frames, sizes.width);
   }
   return problem;
 }
@@ -79,20 +79,20 @@ Problem with_padded_sizes(Problem problem, Index frames, Index symbols) {
 Problem trimmed(const Problem& problem) {
   const Sizes sizes = problem.sizes();
   Index frames = 0;
-  Index symbols = problem.op == Op::rnnt_pruned ? sizes.width - 1 : 0;
+  Index symbols = problem.has_windows() ? sizes.width - 1 : 0;
   for (Index b = 0; b < sizes.batch; ++b) {
-    frames = std::max(frames, problem.frames(b));
+    const Index length = problem.frames(b);
+    frames = std::max(frames, length);
     symbols = std::max(symbols, problem.symbols(b));
-    for (Index t = 0; problem.op == Op::rnnt_pruned && t < problem.frames(b); ++t) {
-      symbols = std::max(symbols, problem.window_start(b, t) + sizes.width - 1);
-    }
+    if (!problem.has_windows()) continue;
+    for (Index t = 0; t < length; ++t) symbols = std::max(symbols, problem.window_start(b, t) + sizes.width - 1);
   }
   return with_padded_sizes(problem, frames, symbols);
 }
 
 void for_each_padding(const Problem& problem, const ArraySpec& array, const std::function<void(Index, Index)>& visit) {
-  const std::string& axes = array.axes;
-  if (axes.size() < 2 || problem.op == Op::prune_gather || array.name == "ranges") return;
+  const Axes& axes = array.axes;
+  if (axes.size() < 2 || !problem.has_lengths() || array.name == names::ranges) return;
   const Shape shape = array.shape(problem.sizes());
   if (std::ranges::count(shape, 0) > 0) return;
   const Shape strides = dense_strides(shape);
@@ -100,22 +100,28 @@ void for_each_padding(const Problem& problem, const ArraySpec& array, const std:
     if (valid < shape[axis]) visit(base + valid * strides[axis], (shape[axis] - valid) * strides[axis]);
   };
   for (Index b = 0; b < shape[0]; ++b) {
-    if (axes[1] != 'T' && axes[1] != 'N') {
+    if (axes[1] != Axis::frames && axes[1] != Axis::node_frames) {
       visit_tail(b * strides[0], 1, valid_positions(problem, axes[1], b, 0));
       continue;
     }
-    const Index frames = problem.frames(b) + (axes[1] == 'N' ? 1 : 0);
-    for (Index t = 0; axes[2] != 'V' && t < frames; ++t) {
-      visit_tail(b * strides[0] + t * strides[1], 2, valid_positions(problem, axes[2], b, t));
+    const Index frames = problem.frames(b) + (axes[1] == Axis::node_frames ? 1 : 0);
+    if (axes[2] != Axis::classes) {
+      for (Index t = 0; t < frames; ++t)
+        visit_tail(b * strides[0] + t * strides[1], 2, valid_positions(problem, axes[2], b, t));
     }
     visit_tail(b * strides[0], 1, frames);
   }
 }
 
+std::vector<bool> padding_mask(const Problem& problem, const ArraySpec& array) {
+  std::vector<bool> mask(element_count(array.shape(problem.sizes())));
+  for_each_padding(problem, array, [&](Index first, Index count) { std::fill_n(mask.begin() + first, count, true); });
+  return mask;
+}
+
 Problem with_padding_values(Problem problem, double real, Index label) {
   for (const ArraySpec& array : spec(problem.op).inputs) {
-    const bool counts = array.name == "lm" && problem.options.am_only_scale != 0;
-    if (counts || !problem.inputs.contains(array.name)) continue;
+    if (problem.is_shared(array) || !problem.inputs.contains(array.name)) continue;
     Tensor tensor = problem[array.name].clone();
     const double value = array.role == Role::integer ? static_cast<double>(label) : real;
     for_each_padding(problem, array, [&](Index first, Index count) { tensor.fill(first, count, value); });

@@ -23,6 +23,8 @@ namespace losscheck {
 
 /// Calls `visit(first, count)` for each run of elements of `array` that lies past its sequence's lengths.
 void for_each_padding(const Problem& problem, const ArraySpec& array, const std::function<void(Index, Index)>& visit);
+/// For each element of `array`, whether it lies in such a run.
+[[nodiscard]] std::vector<bool> padding_mask(const Problem& problem, const ArraySpec& array);
 /// The padding of real inputs set to `real`, and that of `targets` to `label`. Padding that counts is kept.
 [[nodiscard]] Problem with_padding_values(Problem problem, double real, Index label);
 

@@ -6,34 +6,23 @@
 namespace losscheck {
 namespace {
 
-constexpr Index largest_axis = 1'000'000'000;
-
-std::string describe_axes(const std::string& axes) {
-  std::string text;
-  for (const char axis : axes) {
-    text += text.empty() ? "" : ", ";
-    text += axis == 'P' ? "U+1" : axis == 'W' ? "V+D" : std::string(1, axis);
-  }
-  return "[" + text + "]";
-}
-
 void validate_presence(const Problem& problem, const ArraySpec& array) {
   const auto found = problem.inputs.find(array.name);
   if (found == problem.inputs.end()) {
     if (array.optional) return;
-    refuse(array.name, " is missing; ", spec(problem.op).name, " needs it, with shape ", describe_axes(array.axes));
+    refuse(array.name, " is missing; ", spec(problem.op).name, " needs it, with shape ", to_string(array.axes));
   }
   const Tensor& tensor = found->second;
   if (tensor.shape().size() != array.axes.size()) {
     refuse(array.name, " has shape ", to_string(tensor.shape()), "; ", spec(problem.op).name, " expects ",
-           describe_axes(array.axes));
+           to_string(array.axes));
   }
   if (is_integer(tensor.dtype()) != (array.role == Role::integer)) {
     refuse(array.name, " is ", facts(tensor.dtype()).name, "; expected ",
            array.role == Role::integer ? "integers" : "floating-point numbers");
   }
-  if (std::ranges::max(tensor.shape()) > largest_axis) {
-    refuse(array.name, " has shape ", to_string(tensor.shape()), "; the limit for one axis is ", largest_axis);
+  if (std::ranges::max(tensor.shape()) > longest_axis) {
+    refuse(array.name, " has shape ", to_string(tensor.shape()), "; the limit for one axis is ", longest_axis);
   }
 }
 
@@ -46,28 +35,39 @@ void validate_lengths(const Tensor& lengths, const char* name, Index limit, cons
   }
 }
 
+/// "1 to 499 (vocabulary 500, blank 0)"
+std::string allowed_labels(const Blanks& blanks, Index classes) {
+  const Index lowest = blanks.other_class(0);
+  const Index highest = blanks.last == classes - 1 ? blanks.first() - 1 : classes - 1;
+  std::string text = std::to_string(lowest) + " to " + std::to_string(highest);
+  if (blanks.first() > 0 && blanks.last < classes - 1)
+    text += blanks.count == 1 ? " without the blank" : " without the blanks";
+  text += " (vocabulary " + std::to_string(classes);
+  text += blanks.count == 1 ? ", blank " : ", blanks " + std::to_string(blanks.first()) + " to ";
+  return text + std::to_string(blanks.last) + ")";
+}
+
 void validate_targets(const Problem& problem, const Sizes& sizes) {
-  const Index blank = problem.options.blank;
+  const Blanks blanks = problem.blanks();
   for (Index b = 0; b < sizes.batch; ++b) {
     const std::vector<Index> labels = problem.labels(b);
     for (Index u = 0; u < std::ssize(labels); ++u) {
-      if (labels[u] >= 0 && labels[u] < sizes.classes && labels[u] != blank) continue;
-      const Index last = sizes.classes - 1;
-      refuse("targets[", b, ", ", u, "] is ", labels[u], labels[u] == blank ? ", the blank" : "", "; expected ",
-             blank == 0 ? 1 : 0, " to ", blank == last ? last - 1 : last,
-             blank > 0 && blank < last ? " without the blank" : "", " (vocabulary ", sizes.classes, ", blank ", blank,
-             ")");
+      const Index label = labels[u];
+      if (label >= 0 && label < sizes.classes && !blanks.contains(label)) continue;
+      const char* article = label == blanks.last ? ", the blank" : ", a blank";
+      refuse("targets[", b, ", ", u, "] is ", label, blanks.contains(label) ? article : "", "; expected ",
+             allowed_labels(blanks, sizes.classes));
     }
   }
 }
 
 void validate_ranges(const Problem& problem, const Sizes& sizes) {
-  const Tensor& ranges = problem["ranges"];
+  const Tensor& ranges = problem[names::ranges];
   for (Index b = 0; b < sizes.batch; ++b) {
     const Index frames = problem.frames(b);
     for (Index flat = b * sizes.frames * sizes.width; flat < (b * sizes.frames + frames) * sizes.width; ++flat) {
       const Index position = ranges.integer(flat);
-      const auto place = [&] { return "ranges" + to_string(unravel(flat, ranges.shape())); };
+      const auto place = [&] { return names::ranges + to_string(unravel(flat, ranges.shape())); };
       if (position < 0 || position > sizes.symbols) {
         refuse(place(), " is ", position, "; expected 0 to ", sizes.symbols, " (the padded number of symbols)");
       }
@@ -75,16 +75,6 @@ void validate_ranges(const Problem& problem, const Sizes& sizes) {
         refuse(place(), " is ", position, "; expected ", ranges.integer(flat - 1) + 1,
                " (a frame's positions are consecutive)");
       }
-    }
-  }
-}
-
-void validate_durations(const Tensor& durations) {
-  for (Index i = 0; i < durations.size(); ++i) {
-    const Index lowest = i == 0 ? 0 : durations.integer(i - 1) + 1;
-    if (durations.integer(i) < lowest || durations.integer(i) > largest_axis) {
-      refuse("durations[", i, "] is ", durations.integer(i), "; expected ", lowest, " to ", largest_axis,
-             " (durations are distinct and ascending)");
     }
   }
 }
@@ -103,12 +93,13 @@ void validate_options(Op op, const Options& options) {
     refuse("lm_only_scale is ", options.lm_only_scale, " and am_only_scale is ", options.am_only_scale,
            "; their sum cannot exceed 1");
   }
-  if (op == Op::prune_ranges && options.range_width == 0) refuse("range_width is missing or 0; expected 1 or more");
+  for (const std::string& name : spec(op).required_options) {
+    if (!find_option(name).is_changed_in(options)) refuse(name, " is missing or 0; expected 1 or more");
+  }
 }
 
-void validate_shapes(const Problem& problem) {
+void validate_arrays(const Problem& problem) {
   const OpSpec& op = spec(problem.op);
-  validate_options(problem.op, problem.options);
   for (const ArraySpec& array : op.inputs) validate_presence(problem, array);
 
   const Sizes sizes = problem.sizes();
@@ -116,29 +107,41 @@ void validate_shapes(const Problem& problem) {
   if (sizes.symbols < 0) refuse(first, "; the axis of U+1 positions cannot be empty");
   for (const ArraySpec& array : op.inputs) {
     if (!problem.inputs.contains(array.name) || problem[array.name].shape() == array.shape(sizes)) continue;
-    refuse(array.name, " has shape ", to_string(problem[array.name].shape()), "; expected ", describe_axes(array.axes),
+    refuse(array.name, " has shape ", to_string(problem[array.name].shape()), "; expected ", to_string(array.axes),
            " = ", to_string(array.shape(sizes)), ", since ", first);
   }
-  if (problem.op == Op::tdt && sizes.durations == 0) refuse("durations is empty; tdt needs at least one");
-  if (problem.inputs.contains("ranges") && sizes.width == 0) refuse(first, "; the range width R cannot be 0");
-  if (!op.is_loss()) return;
-  if (sizes.classes < 1) refuse(first, "; that leaves no class for the blank");
-  if (problem.options.blank < 0 || problem.options.blank >= sizes.classes) {
-    refuse("blank is ", problem.options.blank, "; expected 0 to ", sizes.classes - 1, " (vocabulary ", sizes.classes,
-           ")");
-  }
+  if (const ArraySpec* array = op.input_with(Axis::durations); array != nullptr && sizes.durations == 0)
+    refuse(array->name, " is empty; ", op.name, " needs at least one");
+  if (problem.has_windows() && sizes.width == 0) refuse(first, "; the range width R cannot be 0");
+  if (op.is_loss() && sizes.classes < 1) refuse(first, "; that leaves no class for the blank");
+}
+
+void validate_shapes(const Problem& problem) {
+  validate_options(problem.op, problem.options);
+  validate_arrays(problem);
+  if (!spec(problem.op).is_loss()) return;
+  const Blanks blanks = problem.blanks();
+  const Index classes = problem.sizes().classes;
+  if (blanks.first() >= 0 && blanks.last < classes) return;
+  if (blanks.count > std::max<Index>(classes, 1))
+    refuse("the vocabulary has ", classes, " classes, too few for the blank and ", blanks.count - 1, " more blanks");
+  const std::string below =
+      blanks.count == 1 ? "" : ", with " + std::to_string(blanks.count - 1) + " more blanks below it";
+  refuse("blank is ", blanks.last, "; expected ", blanks.count - 1, " to ", classes - 1, " (vocabulary ", classes,
+         below, ")");
 }
 
 void validate(const Problem& problem) {
   validate_shapes(problem);
+  const OpSpec& op = spec(problem.op);
   const Sizes sizes = problem.sizes();
-  if (problem.op != Op::prune_gather) {
-    validate_lengths(problem["input_lengths"], "input_lengths", sizes.frames, "frames");
-    validate_lengths(problem["target_lengths"], "target_lengths", sizes.symbols, "symbols");
+  if (problem.has_lengths()) {
+    validate_lengths(problem[names::input_lengths], names::input_lengths, sizes.frames, "frames");
+    validate_lengths(problem[names::target_lengths], names::target_lengths, sizes.symbols, "symbols");
   }
-  if (spec(problem.op).is_loss()) validate_targets(problem, sizes);
-  if (problem.inputs.contains("ranges")) validate_ranges(problem, sizes);
-  if (problem.op == Op::tdt) validate_durations(problem["durations"]);
+  if (op.is_loss()) validate_targets(problem, sizes);
+  if (problem.has_windows()) validate_ranges(problem, sizes);
+  if (op.validate_values != nullptr) op.validate_values(problem);
 }
 
 }  // namespace losscheck

@@ -1,6 +1,4 @@
-set(kernel_sources api.cu arguments.cu batch.cu ctc.cu ctc_lattice.cu gather.cu joiner.cu ranges.cu rnnt.cu simple.cu
-                   simple_gradient.cu simple_scores.cu tdt.cu transducer_lattice.cu)
-list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+file(GLOB kernel_sources CONFIGURE_DEPENDS api/*.cu lattices/*.cu ops/*.cu)
 
 losscheck_library(kernels_header INTERFACE)
 target_include_directories(losscheck_kernels_header INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
@@ -35,4 +33,4 @@ if(LOSSCHECK_HARNESS)
   endif()
 endif()
 
-losscheck_tests(kernels losscheck::devices)
+losscheck_tests(kernels losscheck::devices losscheck::problem)

@@ -5,20 +5,35 @@ if(NOT nanobind_ROOT)
 endif()
 find_package(nanobind REQUIRED CONFIG)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS arrays.cpp module.cpp)
-target_compile_options(nanobind-static PRIVATE -w)  # Its warnings are not ours to fix.
-target_link_libraries(_core PRIVATE losscheck::cases losscheck::reference losscheck::kernels_header)
+# An extension module, with a copy of its own of each static library that it links.
+function(losscheck_module name)
+  # A domain keeps our settings of nanobind from other packages that use it.
+  nanobind_add_module(${name} NB_DOMAIN losscheck NB_SUPPRESS_WARNINGS ${ARGN})
+  # Keeps our copy of the CUDA runtime apart from PyTorch's.
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+endfunction()
+
+# All that training needs.
+losscheck_module(_core arrays.cpp core.cpp kernels.cpp reference.cpp tables.cpp)
+target_link_libraries(_core PRIVATE losscheck::binding losscheck::reference TBB::tbb)
 target_compile_definitions(_core PRIVATE LOSSCHECK_VERSION="${PROJECT_VERSION}")
 if(LOSSCHECK_CUDA)
-  target_sources(_core PRIVATE cuda.cpp)
   target_link_libraries(_core PRIVATE losscheck::kernels)
-else()
-  target_sources(_core PRIVATE no_cuda.cpp)
+  target_compile_definitions(_core PRIVATE LOSSCHECK_HAS_CUDA)
 endif()
-# Keeps our copy of the CUDA runtime apart from PyTorch's.
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+target_compile_options(nanobind-static PRIVATE -w)  # Its warnings are not ours to fix.
 
-install(TARGETS _core DESTINATION losscheck COMPONENT python EXCLUDE_FROM_ALL)
+# Apart, so that only `save` loads HDF5, of which the process may hold another version.
+losscheck_module(_files arrays.cpp files.cpp)
+target_link_libraries(_files PRIVATE losscheck::files)
+
+if(LOSSCHECK_TESTS)
+  losscheck_module(_emulator emulator.cpp)
+  target_link_libraries(_emulator PRIVATE losscheck::emulated_kernels)
+  install(TARGETS _emulator DESTINATION losscheck COMPONENT python EXCLUDE_FROM_ALL OPTIONAL)  # A bundle skips it.
+endif()
+
+install(TARGETS _core _files DESTINATION losscheck COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS verify DESTINATION losscheck/bin COMPONENT python EXCLUDE_FROM_ALL)
-install(DIRECTORY losscheck ../harness/python/losscheck_worker DESTINATION . COMPONENT python EXCLUDE_FROM_ALL
+install(DIRECTORY losscheck ../harness/workers/losscheck_worker DESTINATION . COMPONENT python EXCLUDE_FROM_ALL
         PATTERN __pycache__ EXCLUDE)

@@ -1,5 +1,7 @@
 #include "python/arrays.h"
 
+#include <climits>
+
 #include "cases/errors.h"
 
 namespace losscheck::python {
@@ -9,11 +11,16 @@ namespace nb = nanobind;
 
 nb::dlpack::dtype dlpack_type(Dtype dtype) {
   using Code = nb::dlpack::dtype_code;
-  const Code code = is_integer(dtype) ? Code::Int : dtype == Dtype::bfloat16 ? Code::Bfloat : Code::Float;
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * facts(dtype).bytes), 1};
+  Code code = Code::Float;
+  if (is_integer(dtype)) code = Code::Int;
+  if (dtype == Dtype::bfloat16) code = Code::Bfloat;
+  const auto bits = static_cast<std::uint8_t>(CHAR_BIT * facts(dtype).bytes);
+  return {.code = static_cast<std::uint8_t>(code), .bits = bits, .lanes = 1};
 }
 
 Shape shape_of(const Foreign& array) { return {array.shape_ptr(), array.shape_ptr() + array.ndim()}; }
+
+bool is_on_host(const Foreign& array) { return array.device_type() == nb::device::cpu::value; }
 
 }  // namespace
 
@@ -26,7 +33,7 @@ Dtype dtype_of(const std::string& name, const Foreign& array) {
 }
 
 Tensor to_tensor(const std::string& name, const Foreign& array) {
-  if (array.device_type() != nb::device::cpu::value) refuse(name, " is not in host memory");
+  if (!is_on_host(array)) refuse(name, " is not in host memory");
   const Dtype dtype = dtype_of(name, array);
   const Shape shape = shape_of(array);
   const Shape strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
@@ -46,24 +53,34 @@ nb::ndarray<nb::numpy> to_numpy(const Tensor& tensor) {
   return {kept->data(), shape.size(), shape.data(), owner, nullptr, dlpack_type(tensor.dtype())};
 }
 
-Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options, bool with_values) {
-  Problem problem{parse_op(op), {}, {}};
-  for (const auto& [name, value] : options) set_option(problem.options, name, value);
+Options to_options(const Attributes& settings) {
+  Options options;
+  for (const auto& [name, value] : settings) set_option(options, name, value);
+  return options;
+}
+
+Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options, Elements elements) {
+  Problem problem{.op = parse_op(op), .options = to_options(options), .inputs = {}};
   for (const ArraySpec& input : spec(problem.op).inputs) {
     const auto found = arrays.find(input.name);
     if (found == arrays.end()) continue;
     const auto& [name, array] = *found;
-    const bool is_read = with_values || (input.role == Role::integer && array.device_type() == nb::device::cpu::value);
+    const bool is_read = elements == Elements::all || (input.role == Role::integer && is_on_host(array));
     problem.inputs[name] = is_read ? to_tensor(name, array) : Tensor(dtype_of(name, array), shape_of(array), nullptr);
   }
-  const Index blank = problem.options.blank;
-  problem.options.blank = std::max<Index>(blank, 0);
-  validate_shapes(problem);
-  if (blank >= 0) return problem;
-  const Index classes = problem.sizes().classes;
-  problem.options.blank = blank >= -classes ? classes + blank : blank;
+  count_blank_from_end(problem);
   validate_shapes(problem);
   return problem;
+}
+
+void raise_input_errors_as_value_errors() {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const InputError& error) {
+      PyErr_SetString(PyExc_ValueError, error.what());
+    }
+  });
 }
 
 }  // namespace losscheck::python

@@ -19,12 +19,14 @@ using ForeignArrays = std::map<std::string, Foreign>;
 [[nodiscard]] Tensor to_tensor(const std::string& name, const Foreign& array);
 [[nodiscard]] nanobind::ndarray<nanobind::numpy> to_numpy(const Tensor& tensor);
 
-/// The op's inputs among `arrays`, with their shapes checked. Without `with_values`, only the integers that
-/// are on the host have elements.
-[[nodiscard]] Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options,
-                                 bool with_values);
+[[nodiscard]] Options to_options(const Attributes& settings);
 
-/// Defines the functions that call the kernels.
-void define_cuda(nanobind::module_& module);
+/// Which inputs bring their elements into a problem. The others bring only their dtypes and shapes.
+enum class Elements { all, host_integers };
+/// The op's inputs among `arrays`, with their shapes checked.
+[[nodiscard]] Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options,
+                                 Elements elements);
+
+void raise_input_errors_as_value_errors();
 
 }  // namespace losscheck::python

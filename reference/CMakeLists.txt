@@ -1,7 +1,7 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
 
-losscheck_library(reference additive_joiner.cpp ctc.cpp gather.cpp pruning.cpp reference.cpp rnnt.cpp sequence.cpp
-                  simple.cpp softmax.cpp tdt.cpp transducer.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+losscheck_library(reference ${sources})
 target_link_libraries(losscheck_reference PUBLIC losscheck::problem PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> TBB::tbb)
 target_compile_options(losscheck_reference PRIVATE -O3)
 set_target_properties(losscheck_reference PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)  # Eigen is slow to parse.

@@ -1,18 +1,6 @@
 #include "reference/additive_joiner.h"
 
 namespace losscheck::reference {
-namespace {
-
-/// 0 for a wholly masked row, whose scores then stay at -inf.
-long double log_sum_exp(const Eigen::Array<long double, 1, Eigen::Dynamic>& scores) {
-  const long double largest = scores.maxCoeff();
-  if (std::isinf(largest)) return 0;
-  long double sum = 0;
-  for (const long double score : scores) sum += std::exp(static_cast<double>(score - largest));
-  return largest + std::log(sum);
-}
-
-}  // namespace
 
 NormalisedRows::NormalisedRows(const Tensor& tensor, Index first_row, Index count) {
   const Index classes = tensor.shape().back();
@@ -37,18 +25,26 @@ AdditiveJoiner::AdditiveJoiner(const NormalisedRows& left, const NormalisedRows&
       log_normalisers_(products_.rows(), products_.cols()) {
   for (Index i = 0; i < products_.rows(); ++i) {
     for (Index j = 0; j < products_.cols(); ++j) {
-      log_normalisers_(i, j) = products_(i, j) >= least_product ? std::log(products_(i, j))
-                                                                : log_sum_exp(left.log_scores(i) + right.log_scores(j));
+      if (products_(i, j) >= least_product) {
+        log_normalisers_(i, j) = std::log(products_(i, j));
+        continue;
+      }
+      const Score sum = log_sum_exp(left.inputs.cols(), [&](Index v) { return term(i, j, v); });
+      // A wholly masked pair gets 0, so that its scores stay at -inf.
+      log_normalisers_(i, j) = std::isinf(sum.high()) ? 0 : sum;
     }
   }
+}
+
+bool AdditiveJoiner::is_resolved() const {
+  constexpr double largest_low_part = 0x1p12;
+  return log_normalisers_.unaryExpr([](Score sum) { return std::abs(sum.low()) <= largest_low_part; }).all();
 }
 
 Eigen::ArrayXd AdditiveJoiner::probabilities(Index i, Index j) const {
   if (products_(i, j) >= least_product)
     return left_.probabilities.row(i) * right_.probabilities.row(j) / products_(i, j);
-  return (left_.log_scores(i) + right_.log_scores(j) - log_normalisers_(i, j)).unaryExpr([](long double score) {
-    return std::exp(static_cast<double>(score));
-  });
+  return Eigen::ArrayXd::NullaryExpr(left_.inputs.cols(), [&](Index v) { return std::exp(log_score(i, j, v).high()); });
 }
 
 void AdditiveJoiner::accumulate(const Grid<double>& weights, Grid<double>& left_sums, Grid<double>& right_sums) const {

@@ -9,19 +9,16 @@ struct NormalisedRows {
   NormalisedRows() = default;
   NormalisedRows(const Tensor& tensor, Index first_row, Index count);
 
-  [[nodiscard]] long double log_score(Index i, Index v) const {
-    return inputs(i, v) - shifts[i] - log_sums[i] + low_bits[v];
+  [[nodiscard]] Score log_score(Index i, Index v) const {
+    return Score(inputs(i, v)) - shifts[i] + (low_bits[v] - log_sums[i]);
   }
-  [[nodiscard]] Eigen::Array<long double, 1, Eigen::Dynamic> log_scores(Index i) const {
-    return inputs.row(i).cast<long double>() - shifts[i] - log_sums[i] + low_bits.cast<long double>().transpose();
-  }
-  [[nodiscard]] double offset(Index i) const { return std::abs(static_cast<double>(shifts[i] + log_sums[i])); }
+  [[nodiscard]] double offset(Index i) const { return std::abs(shifts[i] + log_sums[i]); }
 
   Grid<double> inputs;
   Eigen::ArrayXd low_bits;  ///< What a single row's inputs lost in being rounded to double.
   Grid<double> probabilities;
-  std::vector<long double> shifts;
-  std::vector<long double> log_sums;
+  std::vector<double> shifts;
+  std::vector<double> log_sums;
   bool valid = true;
 };
 
@@ -32,12 +29,12 @@ class AdditiveJoiner {
  public:
   AdditiveJoiner(const NormalisedRows& left, const NormalisedRows& right);
 
-  [[nodiscard]] long double log_score(Index i, Index j, Index v) const {
-    return left_.log_score(i, v) + right_.log_score(j, v) - log_normalisers_(i, j);
-  }
+  [[nodiscard]] Score log_score(Index i, Index j, Index v) const { return term(i, j, v) - log_normalisers_(i, j); }
+  /// False if a normaliser is the sum of two different huge masks, which leaves a Score no digits for the logits.
+  [[nodiscard]] bool is_resolved() const;
   [[nodiscard]] Eigen::ArrayXd probabilities(Index i, Index j) const;
   [[nodiscard]] double offset(Index i, Index j) const {
-    return left_.offset(i) + right_.offset(j) + std::abs(static_cast<double>(log_normalisers_(i, j)));
+    return left_.offset(i) + right_.offset(j) + std::abs(log_normalisers_(i, j).high());
   }
 
   /// Adds weights(i, j) * softmax(i, j), over all pairs, to row i of `left_sums` and to row j of `right_sums`.
@@ -46,10 +43,12 @@ class AdditiveJoiner {
  private:
   static constexpr double least_product = 1e-12;
 
+  [[nodiscard]] Score term(Index i, Index j, Index v) const { return left_.log_score(i, v) + right_.log_score(j, v); }
+
   const NormalisedRows& left_;
   const NormalisedRows& right_;
   Grid<double> products_;
-  Grid<long double> log_normalisers_;
+  Grid<Score> log_normalisers_;
 };
 
 }  // namespace losscheck::reference

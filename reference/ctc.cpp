@@ -41,7 +41,7 @@ class CtcLattice {
  public:
   explicit CtcLattice(Sequence& sequence)
       : sequence_(sequence),
-        logits_(sequence.problem["logits"]),
+        logits_(sequence.problem[names::logits]),
         states_(2 * sequence.symbols + 1),
         end_(margin + states_),
         kept_(sequence.wants_lattice() ? sequence.frames + 1 : 2),
@@ -70,8 +70,10 @@ class CtcLattice {
       row_.load(logits_, row_start(t));
       if (!row_.is_valid()) return std::nullopt;
       normalisers_.push_back(row_.normaliser());
-      for (Index slot = 0; slot < std::ssize(classes_); ++slot)
+      for (Index slot = 0; slot < std::ssize(classes_); ++slot) {
         class_weights_(t % kept_, slot) = row_.weight(classes_[slot]);
+        sequence_.check_weight(class_weights_(t % kept_, slot));
+      }
       spread_weights(t % kept_);
       for (const Index i : {Index{0}, Index{1}}) alpha(t + 1).set(i, Scaled());
       step_forward(alpha(t), weights_, skips_.data(), alpha(t + 1), end_);
@@ -79,14 +81,15 @@ class CtcLattice {
     return alpha(sequence_.frames)[end_ - 1] + alpha(sequence_.frames)[end_ - 2];
   }
 
-  void backward() {
+  /// Unless the sequence is `solvable`, this gives the stages alone.
+  void backward(bool solvable) {
     const Index shown = sequence_.request.stages ? sequence_.frames : 0;
     std::array<Grid<Scaled>, 3> stages;
     for (Grid<Scaled>& stage : stages) stage.resize(shown, states_);
-    Grid<double> occupancies(sequence_.request.occupancies ? sequence_.frames : 0, states_);
+    Grid<double> occupancies(solvable && sequence_.request.occupancies ? sequence_.frames : 0, states_);
     Grid<double> occupancy(1, states_);
     std::optional<GradientWriter> writer;
-    if (sequence_.request.gradient) writer.emplace(sequence_.answer, "grad");
+    if (solvable && sequence_.request.gradient) writer.emplace(sequence_.answer, names::grad);
     counts_.setZero(sequence_.sizes.classes);
 
     const ScaledRow beta = row_at(kept_ + 1);
@@ -101,7 +104,9 @@ class CtcLattice {
       if (writer) write_gradient(*writer, t, occupancy);
       if (occupancies.size() > 0) occupancies.row(t) = occupancy;
       const std::array rows{weights_, row_at(t + 1), beta};
-      for (std::size_t i = 0; shown > 0 && i < rows.size(); ++i) stages[i].row(t) = copy_of(rows[i]);
+      if (shown > 0) {
+        for (std::size_t i = 0; i < rows.size(); ++i) stages[i].row(t) = copy_of(rows[i]);
+      }
       multiply(beta, weights_, product, end_);
       step_back(product, skips_.data(), beta, end_);
     }
@@ -109,12 +114,12 @@ class CtcLattice {
     const auto every_other = [&](const auto& grid, Index first) {
       return grid(Eigen::seqN(0, grid.rows()), Eigen::seqN(first, sequence_.symbols + 1 - first, 2)).eval();
     };
-    sequence_.store("blank_occupancy", every_other(occupancies, 0));
-    sequence_.store("symbol_occupancy", every_other(occupancies, 1));
-    sequence_.store_logs("blank_score", every_other(stages[0], 0));
-    sequence_.store_logs("symbol_score", every_other(stages[0], 1));
-    sequence_.store_logs("alpha", stages[1]);
-    sequence_.store_logs("beta", stages[2]);
+    sequence_.store(names::blank_occupancy, every_other(occupancies, 0));
+    sequence_.store(names::symbol_occupancy, every_other(occupancies, 1));
+    sequence_.store_logs(names::blank_score, every_other(stages[0], 0));
+    sequence_.store_logs(names::symbol_score, every_other(stages[0], 1));
+    sequence_.store_logs(names::alpha, stages[1]);
+    sequence_.store_logs(names::beta, stages[2]);
   }
 
  private:
@@ -168,7 +173,8 @@ void solve_ctc(Sequence& sequence) {
   CtcLattice lattice(sequence);
   const std::optional<Scaled> total = lattice.forward();
   if (!total) return sequence.finish_invalid();
-  if (sequence.finish_loss(*total) || (sequence.request.stages && sequence.frames > 0)) lattice.backward();
+  const bool solvable = sequence.finish_loss(*total);
+  if (solvable || (sequence.request.stages && sequence.frames > 0)) lattice.backward(solvable);
 }
 
 }  // namespace losscheck::reference

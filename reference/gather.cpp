@@ -36,8 +36,9 @@ void gather_side(const Problem& problem, const Request& request, Answer& answer,
 
 void solve_gather(const Problem& problem, const Request& request, Answer& answer) {
   for_each_sequence(problem, [&](Index b) {
-    gather_side(problem, request, answer, b, "am", [](Index t, Index /*r*/) { return t; });
-    gather_side(problem, request, answer, b, "lm", [&](Index t, Index r) { return problem.window_start(b, t) + r; });
+    gather_side(problem, request, answer, b, names::am, [](Index t, Index /*r*/) { return t; });
+    gather_side(problem, request, answer, b, names::lm,
+                [&](Index t, Index r) { return problem.window_start(b, t) + r; });
   });
 }
 

@@ -6,13 +6,13 @@
 namespace losscheck::reference {
 
 std::vector<StartScore> start_scores(const Problem& problem, Index width, Index sequence, Index frame) {
-  const Shape& shape = problem["blank_occupancy"].shape();
+  const Shape& shape = problem[names::blank_occupancy].shape();
   const Index row = sequence * shape[1] + frame;
   const auto symbols = static_cast<std::size_t>(problem.symbols(sequence));
   Eigen::ArrayXd blank = Eigen::ArrayXd::Zero(shape[2]);
   Eigen::ArrayXd entering = Eigen::ArrayXd::Zero(shape[2]);
-  problem["blank_occupancy"].read(row * shape[2], {blank.data(), symbols + 1});
-  problem["symbol_occupancy"].read(row * (shape[2] - 1), {entering.data() + 1, symbols});
+  problem[names::blank_occupancy].read(row * shape[2], {blank.data(), symbols + 1});
+  problem[names::symbol_occupancy].read(row * (shape[2] - 1), {entering.data() + 1, symbols});
 
   std::vector<StartScore> scores(shape[2] + 1 - width);
   for (Index s = 0; s < std::ssize(scores); ++s) {
@@ -42,7 +42,7 @@ void solve_ranges(const Problem& problem, const Request& /*request*/, Answer& an
       starts[b * sizes.frames + t] = state.start(t, step);
     }
   });
-  answer.outputs["ranges"] = ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
+  answer.outputs[names::ranges] = ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
 }
 
 }  // namespace losscheck::reference

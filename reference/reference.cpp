@@ -10,6 +10,7 @@ namespace {
 Answer zero_answer(const Problem& problem, const Request& request) {
   Answer answer;
   const Sizes sizes = problem.sizes();
+  answer.unresolved.resize(sizes.batch);
   for (const ArraySpec& array : spec(problem.op).outputs) {
     Shape shape = array.shape(sizes);
     if (array.role == Role::gradient) {
@@ -47,9 +48,10 @@ void for_each_sequence(const Problem& problem, const std::function<void(Index)>&
 
 Answer evaluate(const Problem& problem, const Request& request) {
   static const std::map<Op, void (*)(const Problem&, const Request&, Answer&)> solvers{
-      {Op::ctc, solve_each<solve_ctc>},          {Op::rnnt, solve_each<solve_rnnt>}, {Op::rnnt_simple, solve_simple},
-      {Op::rnnt_pruned, solve_each<solve_rnnt>}, {Op::tdt, solve_each<solve_tdt>},   {Op::prune_ranges, solve_ranges},
-      {Op::prune_gather, solve_gather},
+      {Op::ctc, solve_each<solve_ctc>}, {Op::rnnt, solve_each<solve_rnnt>},
+      {Op::rnnt_simple, solve_simple},  {Op::rnnt_pruned, solve_each<solve_rnnt>},
+      {Op::tdt, solve_each<solve_tdt>}, {Op::rnnt_multi_blank, solve_each<solve_multi_blank>},
+      {Op::prune_ranges, solve_ranges}, {Op::prune_gather, solve_gather},
   };
   Answer answer = zero_answer(problem, request);
   solvers.at(problem.op)(problem, request, answer);

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cmath>
+#include <cstdint>
 #include <span>
+#include <vector>
 
 #include "cases/problem.h"
 
@@ -28,6 +31,10 @@ struct Request {
   bool magnitudes = false;
   Dtype gradient_dtype = Dtype::float64;
   Observer* observer = nullptr;
+  /// With `normalize` = 0: a negative loss becomes 0 if every row holds log-probabilities, to within rounding.
+  bool log_probabilities = false;
+  /// A larger loss counts as infeasible, for a caller that would round it to +inf.
+  double largest_loss = HUGE_VAL;
 };
 
 struct Answer {
@@ -36,6 +43,8 @@ struct Answer {
   Arrays magnitudes;
   /// For each gradient row, the occupancy summed into it, times |grad_loss|. Comes with `magnitudes`.
   Arrays row_weights;
+  /// For each sequence, not 0 if its gradient is NaN because its masks are too deep. See resolution.h.
+  std::vector<std::uint8_t> unresolved;
 };
 
 /// `problem` must have passed `validate`. Sequences run in parallel; the bits do not depend on the threads.

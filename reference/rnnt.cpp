@@ -9,7 +9,7 @@ class JoinerRow {
  public:
   explicit JoinerRow(const Sequence& sequence)
       : sequence_(sequence),
-        logits_(sequence.problem["logits"]),
+        logits_(sequence.problem[names::logits]),
         blank_(sequence.options.blank),
         hat_(sequence.options.hat),
         classes_(sequence.sizes.classes, sequence.options.normalize) {}
@@ -46,10 +46,11 @@ class JoinerRow {
 /// Calls `visit(t, u, first element)` for each row that is not padding.
 template <typename Visitor>
 void for_each_row(const Sequence& sequence, const Visitor& visit) {
-  const Index width = sequence.problem["logits"].shape()[2];
+  const Index width = sequence.problem[names::logits].shape()[2];
   for (Index t = 0; t < sequence.frames; ++t) {
     const Index start = sequence.problem.window_start(sequence.index, t);
-    for (Index r = 0; r < width && start + r <= sequence.symbols; ++r) {
+    const Index rows = std::min(width, sequence.symbols + 1 - start);
+    for (Index r = 0; r < rows; ++r) {
       visit(t, start + r, ((sequence.index * sequence.sizes.frames + t) * width + r) * sequence.sizes.classes);
     }
   }
@@ -73,7 +74,7 @@ void solve_rnnt(Sequence& sequence) {
   const std::optional<Counts> counts = solve_rnnt_lattice(sequence, std::move(blank), std::move(label));
   if (!counts) return;
 
-  GradientWriter writer(sequence.answer, "grad");
+  GradientWriter writer(sequence.answer, names::grad);
   Eigen::ArrayXd expected;
   Eigen::ArrayXd used;
   for_each_row(sequence, [&](Index t, Index u, Index first) {

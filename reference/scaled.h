@@ -5,6 +5,8 @@
 #include <limits>
 #include <utility>
 
+#include "reference/score.h"
+
 // A hot loop is compiled for AVX-512 too, and chosen at run time. Nothing is reordered, so the bits are the same.
 #if defined(__x86_64__) && !defined(__clang__)
 #define LOSSCHECK_VECTOR_LOOP [[gnu::target_clones("arch=x86-64-v4", "default")]]
@@ -13,6 +15,9 @@
 #endif
 
 namespace losscheck::reference {
+
+/// What M_LN2 lacks of log(2).
+constexpr double ln2_low = 0x1.abc9e3b39803fp-56;
 
 /// A non-negative number that cannot underflow: mantissa * 2^(256 * level), with a mantissa in [2^-128, 2^128).
 /// Sums and products round once, relative to their own size, where log space would round at the size of the loss.
@@ -23,15 +28,17 @@ class Scaled {
   /// `value` is 0 or lies within 2^-384 and 2^384.
   explicit Scaled(double value) : Scaled(value, value > 0 ? 0 : -std::numeric_limits<double>::infinity()) {}
 
-  [[nodiscard]] static Scaled exp(long double score) {
-    if (!(score > -std::numeric_limits<long double>::infinity())) return {};
-    const double level = std::rint(static_cast<double>(score * (1 / log_step)));
-    const long double rest = std::abs(level) < 0x1p52 ? score - level * log_step : 0;
-    const auto high = static_cast<double>(rest);
-    const double leading = std::exp(high);
-    return {std::fma(leading, static_cast<double>(rest - high), leading), level};
+  [[nodiscard]] static Scaled exp(Score score) {
+    if (!(score.high() > -std::numeric_limits<double>::infinity())) return {};
+    const double level = std::rint(score.high() * static_cast<double>(1 / log_step));
+    if (!(std::abs(level) < 0x1p52)) return {1, level};  // The level's own rounding dwarfs the rest.
+    const Score rest = level == 0 ? score : score - Score(256 * level) * (Score(M_LN2) + ln2_low);
+    const double leading = std::exp(rest.high());
+    return {std::fma(leading, rest.low(), leading), level};
   }
 
+  /// The logarithm, to within 89.
+  [[nodiscard]] double rough_log() const { return level_ * static_cast<double>(log_step); }
   [[nodiscard]] long double log() const {
     return is_zero() ? -std::numeric_limits<long double>::infinity()
                      : std::log(static_cast<long double>(mantissa_)) + level_ * log_step;

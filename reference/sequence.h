@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "reference/reference.h"
+#include "reference/resolution.h"
 #include "reference/softmax.h"
 
 namespace losscheck::reference {
@@ -29,6 +29,12 @@ class Sequence {
  public:
   Sequence(const Problem& whole, const Request& asked, Answer& batch_answer, Index sequence);
 
+  /// Must see every arc that may weigh more than 1, before `finish_loss`.
+  void check_weight(Scaled weight) {
+    // Large positive scores could cancel in the total, and so hide how large the partial sums are.
+    if (weight.rough_log() * static_cast<double>(frames + symbols) > deepest_resolved_score) mark_unresolved();
+  }
+  void mark_unresolved() { too_deep_ = true; }
   /// Stores the loss for the total weight of all paths. Returns true if there is more to do: a gradient or the like.
   bool finish_loss(Scaled total);
   /// A NaN or +inf input: the loss is NaN, and so is the gradient outside the padding.
@@ -53,12 +59,22 @@ class Sequence {
   const Index symbols;
   const std::vector<Index> labels;
   const double grad_loss;
+
+ private:
+  /// The elements of one frame or position, in an array with this spec and shape, that are no padding.
+  [[nodiscard]] Index used_elements(const ArraySpec& array, const Shape& shape, Index row) const;
+  void fill_with_nan(Role role);
+  [[nodiscard]] bool holds_log_probabilities() const;
+  [[nodiscard]] bool cannot_be_negative() const;
+
+  bool too_deep_ = false;
 };
 
 void solve_ctc(Sequence& sequence);
 /// Full and pruned.
 void solve_rnnt(Sequence& sequence);
 void solve_tdt(Sequence& sequence);
+void solve_multi_blank(Sequence& sequence);
 
 /// These take a whole batch.
 void solve_simple(const Problem& problem, const Request& request, Answer& answer);

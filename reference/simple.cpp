@@ -3,6 +3,8 @@
 //   lp(t, u) = (1 - a - l) logsoftmax(am[t] + lm[u]) + l logsoftmax(lm[u]) + a logsoftmax(am[t] + log q)
 //
 // where the unigram q is the mean of softmax(lm) over every row of the batch, padding included.
+#include <algorithm>
+
 #include "reference/additive_joiner.h"
 #include "reference/transducer.h"
 
@@ -32,16 +34,12 @@ NormalisedRows unigram_of(const NormalisedRows& rows) {
   NormalisedRows unigram(Tensor(Dtype::float64, {1, classes}), 0, 1);
   unigram.valid = rows.valid;
   unigram.log_sums = {0};
-  for (Index v = 0; rows.valid && v < classes; ++v) {
-    long double largest = -HUGE_VALL;
-    for (Index i = 0; i < count; ++i) largest = std::max(largest, rows.log_score(i, v));
-    long double sum = 0;
-    for (Index i = 0; !std::isinf(largest) && i < count; ++i)
-      sum += std::exp(static_cast<double>(rows.log_score(i, v) - largest));
-    const long double log_q = largest + std::log(sum / static_cast<long double>(count));
-    unigram.inputs(0, v) = static_cast<double>(log_q);
-    unigram.low_bits[v] = std::isinf(unigram.inputs(0, v)) ? 0 : static_cast<double>(log_q - unigram.inputs(0, v));
-    unigram.probabilities(0, v) = static_cast<double>(std::exp(log_q));
+  if (!rows.valid) return unigram;
+  for (Index v = 0; v < classes; ++v) {
+    const Score log_q = log_sum_exp(count, [&](Index i) { return rows.log_score(i, v); }) - std::log(count);
+    unigram.inputs(0, v) = log_q.high();
+    unigram.low_bits[v] = log_q.low();
+    unigram.probabilities(0, v) = std::exp(log_q.high());
   }
   return unigram;
 }
@@ -65,6 +63,7 @@ class SimpleSequence {
         joint_scale_(std::max(1 - (am_scale_ + lm_scale_), 0.0)),
         joint_(am, lm) {
     if (am_scale_ != 0) acoustic_.emplace(am, unigram);
+    if (!joint_.is_resolved() || (acoustic_ && !acoustic_->is_resolved())) sequence.mark_unresolved();
   }
 
   std::optional<Pending> solve() {
@@ -85,10 +84,10 @@ class SimpleSequence {
  private:
   /// A term whose scale is 0 is left out, so that a mask in it does not give 0 * -inf.
   [[nodiscard]] Scaled weight(Index t, Index u, Index v) const {
-    long double score = 0;
-    if (joint_scale_ != 0) score += (1.0L - am_scale_ - lm_scale_) * joint_.log_score(t, u, v);
-    if (lm_scale_ != 0) score += lm_scale_ * lm_.log_score(u, v);
-    if (acoustic_) score += am_scale_ * acoustic_->log_score(t, 0, v);
+    Score score;
+    if (joint_scale_ != 0) score = (Score(1) - am_scale_ - lm_scale_) * joint_.log_score(t, u, v);
+    if (lm_scale_ != 0) score = score + lm_scale_ * lm_.log_score(u, v);
+    if (acoustic_) score = score + am_scale_ * acoustic_->log_score(t, 0, v);
     return Scaled::exp(score);
   }
 
@@ -125,7 +124,7 @@ class SimpleSequence {
     joint_.accumulate(joint_scale_ * nodes, am.expected, lm.expected);
     lm.expected += lm_scale_ * (lm_.probabilities.colwise() * lm.occupancy);
     if (acoustic_) acoustic_->accumulate(am_scale_ * am.occupancy, am.expected, pending.unigram.expected);
-    write_rows(sequence_, "grad_am", am, sequence_.grad_loss);
+    write_rows(sequence_, names::grad_am, am, sequence_.grad_loss);
     return pending;
   }
 
@@ -169,15 +168,16 @@ void add_unigram_gradient(const UnigramGradient& gradient, const NormalisedRows&
   };
   for (Index row = 0; row < count; ++row) {
     // The row's share of q, class by class. A class that every row masks gives -inf - -inf.
-    const Eigen::ArrayXd share = (rows.log_scores(row) - unigram.log_scores(0)).unaryExpr([&](long double gap) {
-      return std::isnan(gap) ? 0 : std::exp(static_cast<double>(gap)) / static_cast<double>(count);
+    const Eigen::ArrayXd share = Eigen::ArrayXd::NullaryExpr(classes, [&](Index v) {
+      const double gap = (rows.log_score(row, v) - unigram.log_score(0, v)).high();
+      return std::isnan(gap) ? 0 : std::exp(gap) / static_cast<double>(count);
     });
     const Eigen::ArrayXd own = rows.probabilities.row(row);
-    add(answer.outputs.at("grad_lm"), row, share * gradient.value - own * (share * gradient.value).sum());
+    add(answer.outputs.at(names::grad_lm), row, share * gradient.value - own * (share * gradient.value).sum());
     if (answer.magnitudes.empty()) continue;
     const double size = (share * gradient.size).sum();
-    add(answer.magnitudes.at("grad_lm"), row, share * gradient.size + own * size);
-    answer.row_weights.at("grad_lm").set(row, answer.row_weights.at("grad_lm").get(row) + size / 2);
+    add(answer.magnitudes.at(names::grad_lm), row, share * gradient.size + own * size);
+    answer.row_weights.at(names::grad_lm).set(row, answer.row_weights.at(names::grad_lm).get(row) + size / 2);
   }
 }
 
@@ -187,21 +187,23 @@ void solve_simple(const Problem& problem, const Request& request, Answer& answer
   const Sizes sizes = problem.sizes();
   const Index positions = sizes.symbols + 1;
   const bool smoothed = problem.options.am_only_scale != 0 && sizes.batch > 0;
-  const NormalisedRows all_lm(problem["lm"], 0, smoothed ? sizes.batch * positions : 0);
+  const NormalisedRows all_lm(problem[names::lm], 0, smoothed ? sizes.batch * positions : 0);
   const NormalisedRows unigram = smoothed ? unigram_of(all_lm) : NormalisedRows();
 
   std::vector<std::optional<Pending>> pending(sizes.batch);
   for_each_sequence(problem, [&](Index b) {
     Sequence sequence(problem, request, answer, b);
-    const NormalisedRows am(problem["am"], b * sizes.frames, sequence.frames);
-    const NormalisedRows lm(problem["lm"], b * positions, sequence.symbols + 1);
+    const NormalisedRows am(problem[names::am], b * sizes.frames, sequence.frames);
+    const NormalisedRows lm(problem[names::lm], b * positions, sequence.symbols + 1);
     if (sequence.frames > 0 && !(am.valid && lm.valid && unigram.valid)) return sequence.finish_invalid();
     pending[b] = SimpleSequence(sequence, am, lm, unigram).solve();
-    if (pending[b]) write_rows(sequence, "grad_lm", std::exchange(pending[b]->lm, {}), sequence.grad_loss);
+    if (pending[b]) write_rows(sequence, names::grad_lm, std::exchange(pending[b]->lm, {}), sequence.grad_loss);
   });
-  if (smoothed && unigram.valid && request.gradient) {
-    add_unigram_gradient(sum_unigram_terms(problem, pending), all_lm, unigram, answer);
-  }
+  if (!smoothed || !unigram.valid || !request.gradient) return;
+  add_unigram_gradient(sum_unigram_terms(problem, pending), all_lm, unigram, answer);
+  // Through the unigram, every row of `lm` has a part in an unresolved sequence's gradient.
+  Tensor& grad_lm = answer.outputs.at(names::grad_lm);
+  if (std::ranges::count(answer.unresolved, 1) > 0) grad_lm.fill(0, grad_lm.size(), std::nan(""));
 }
 
 }  // namespace losscheck::reference

@@ -18,7 +18,7 @@ inline double exp_of_negative(double x) {
   }();
   const double shifted = x * M_LOG2E + shifter;
   const double doublings = shifted - shifter;
-  const double rest = std::fma(-doublings, 0x1.abc9e3b39803fp-56, std::fma(-doublings, M_LN2, x));
+  const double rest = std::fma(-doublings, ln2_low, std::fma(-doublings, M_LN2, x));
   double power = series.back();
 #pragma GCC unroll 16
   for (std::size_t n = series.size() - 1; n-- > 0;) power = std::fma(power, rest, series[n]);
@@ -86,9 +86,7 @@ void Softmax::normalise() {
 
 double Softmax::offset() const { return std::abs(largest_ + std::log(sum_)); }
 
-long double Softmax::log_score(Index v) const {
-  return static_cast<long double>(inputs_[v]) - largest_ - std::log(sum_);
-}
+Score Softmax::log_score(Index v) const { return Score(inputs_[v]) - largest_ - std::log(sum_); }
 
 Scaled Softmax::weight(Index v) const {
   const double probability = probabilities_[v];

@@ -26,7 +26,7 @@ class Softmax {
   [[nodiscard]] const Eigen::ArrayXd& probabilities() const { return probabilities_; }
   /// The size of the row's logsumexp.
   [[nodiscard]] double offset() const;
-  [[nodiscard]] long double log_score(Index v) const;
+  [[nodiscard]] Score log_score(Index v) const;
   [[nodiscard]] const Eigen::ArrayXd& inputs() const { return inputs_; }
   /// exp(log_score(v)), to full relative precision however small.
   [[nodiscard]] Scaled weight(Index v) const;

@@ -15,7 +15,8 @@ class TdtRows {
     const Index symbols = sequence_.symbols;
     std::vector<Move> moves;
     for (Index i = 0; i < 2 * sequence_.sizes.durations; ++i) {
-      moves.push_back({sequence_.problem["durations"].integer(i / 2), i % 2, Grid<Scaled>(frames, symbols + 1), {}});
+      moves.push_back(
+          {sequence_.problem[names::durations].integer(i / 2), i % 2, Grid<Scaled>(frames, symbols + 1), {}});
     }
     const Scaled discount = Scaled::exp(-sequence_.options.sigma);
     Grid<Scaled> blanks(frames, symbols + 1);
@@ -40,7 +41,7 @@ class TdtRows {
 
   void write_gradient(const std::vector<Move>& moves) {
     const Sizes& sizes = sequence_.sizes;
-    GradientWriter writer(sequence_.answer, "grad");
+    GradientWriter writer(sequence_.answer, names::grad);
     Eigen::ArrayXd expected(sizes.classes + sizes.durations);
     Eigen::ArrayXd used;
     for (Index t = 0; t < sequence_.frames; ++t) {
@@ -69,7 +70,7 @@ class TdtRows {
   }
 
   bool load(Index t, Index u) {
-    const Tensor& logits = sequence_.problem["logits"];
+    const Tensor& logits = sequence_.problem[names::logits];
     tokens_.load(logits, row_start(t, u));
     durations_.load(logits, row_start(t, u) + sequence_.sizes.classes);
     return tokens_.is_valid() && durations_.is_valid();

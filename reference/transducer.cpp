@@ -37,7 +37,8 @@ void fill_occupancies(std::vector<Move>& moves, const Grid<Scaled>& alpha, const
   const Index frames = alpha.rows() - 1;
   std::vector<Scaled> cuts(frames);
   for (const Move& move : moves) {
-    for (Index t = 0; move.frames > 0 && t + move.frames <= frames; ++t) {
+    if (move.frames == 0) continue;
+    for (Index t = 0; t + move.frames <= frames; ++t) {
       Scaled leaving;
       for (Index u = 0; u < alpha.cols(); ++u) leaving += alpha(t, u) * onward(move, beta, t, u);
       for (Index crossed = t; crossed < t + move.frames; ++crossed) cuts[crossed] += leaving;
@@ -47,10 +48,19 @@ void fill_occupancies(std::vector<Move>& moves, const Grid<Scaled>& alpha, const
     move.occupancy.resize(frames, alpha.cols());
     for (Index t = 0; t < frames; ++t) {
       for (Index u = 0; u < alpha.cols(); ++u) {
-        // The limit matters only where masks have pushed the levels past what a double counts exactly.
+        // Rounding must not lift an arc that every path takes above 1.
         move.occupancy(t, u) = std::min((alpha(t, u) * onward(move, beta, t, u)).share_of(cuts[t]), 1.0);
       }
     }
+  }
+}
+
+/// Adds d * ((T - 1) / 2 - t) to the score of each symbol arc out of frame t.
+void add_delay_bonus(Grid<Scaled>& label, double delay_penalty) {
+  for (Index t = 0; t < label.rows(); ++t) {
+    const double early = static_cast<double>(label.rows() - 1) / 2 - static_cast<double>(t);
+    const Scaled bonus = Scaled::exp(Score(delay_penalty) * early);
+    for (Scaled& weight : label.row(t)) weight = weight * bonus;
   }
 }
 
@@ -67,24 +77,29 @@ Grid<double> total_occupancy(const std::vector<Move>& moves, Index symbols) {
 
 void store_scores(Sequence& sequence, const Grid<Scaled>& blank, const Grid<Scaled>& label) {
   if (!sequence.request.stages) return;
-  sequence.store_logs("blank_score", blank);
-  sequence.store_logs("symbol_score", label.leftCols(sequence.symbols));
+  sequence.store_logs(names::blank_score, blank);
+  sequence.store_logs(names::symbol_score, label.leftCols(sequence.symbols));
 }
 
 bool solve_lattice(Sequence& sequence, std::vector<Move>& moves) {
+  if (!sequence.problem.keeps(Law::not_negative)) {
+    for (const Move& move : moves) {
+      for (const Scaled weight : move.weights.reshaped()) sequence.check_weight(weight);
+    }
+  }
   const Grid<Scaled> alpha = forward_variables(moves, sequence.frames, sequence.symbols);
   const bool feasible = sequence.finish_loss(alpha(sequence.frames, sequence.symbols));
   if (!feasible && !sequence.request.stages) return false;
 
   const Grid<Scaled> beta = backward_variables(moves, sequence.frames, sequence.symbols);
-  sequence.store_logs("alpha", alpha);
-  sequence.store_logs("beta", beta);
+  sequence.store_logs(names::alpha, alpha);
+  sequence.store_logs(names::beta, beta);
   if (!feasible) return false;
 
   fill_occupancies(moves, alpha, beta);
-  if (sequence.answer.outputs.contains("blank_occupancy")) {
-    sequence.store("blank_occupancy", total_occupancy(moves, 0));
-    sequence.store("symbol_occupancy", total_occupancy(moves, 1));
+  if (sequence.answer.outputs.contains(names::blank_occupancy)) {
+    sequence.store(names::blank_occupancy, total_occupancy(moves, 0));
+    sequence.store(names::symbol_occupancy, total_occupancy(moves, 1));
   }
   for (const Move& move : moves) sequence.observe_arcs(move.weights, move.occupancy);
   return sequence.request.gradient;
@@ -95,11 +110,7 @@ std::optional<Counts> solve_rnnt_lattice(Sequence& sequence, Grid<Scaled> blank,
   const Index symbols = sequence.symbols;
   const bool constrained = options.rnnt_type == Topology::constrained;
   if (constrained) label.leftCols(symbols) *= blank.rightCols(symbols);
-  for (Index t = 0; options.delay_penalty != 0 && t < sequence.frames; ++t) {
-    const long double early = static_cast<long double>(sequence.frames - 1) / 2 - static_cast<long double>(t);
-    const Scaled bonus = Scaled::exp(options.delay_penalty * early);
-    for (Scaled& weight : label.row(t)) weight = weight * bonus;
-  }
+  if (options.delay_penalty != 0) add_delay_bonus(label, options.delay_penalty);
 
   store_scores(sequence, blank, label);
   std::vector<Move> moves;

@@ -1,9 +1,9 @@
 find_package(pugixml REQUIRED)
 
-losscheck_library(reports explain.cpp html.cpp json.cpp junit.cpp known.cpp record.cpp report.cpp summary.cpp table.cpp
-                  text.cpp)
-losscheck_embed(losscheck_reports page_style ${CMAKE_CURRENT_SOURCE_DIR}/page.css)
-losscheck_embed(losscheck_reports page_script ${CMAKE_CURRENT_SOURCE_DIR}/page.js)
-target_link_libraries(losscheck_reports PUBLIC losscheck::cases PRIVATE pugixml::pugixml)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+losscheck_library(reports ${sources})
+losscheck_embed_files(losscheck_reports pages ${CMAKE_CURRENT_SOURCE_DIR}/pages lattice.html page.css page.html page.js
+                      report.html)
+target_link_libraries(losscheck_reports PUBLIC losscheck::files PRIVATE pugixml::pugixml)
 
 losscheck_tests(reports losscheck::reports)

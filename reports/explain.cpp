@@ -18,7 +18,7 @@ std::string line(const std::string& label, const std::string& text) {
 
 std::string error_lines(const std::string& name, const Document& errors) {
   if (!errors.arrays.contains("worst_index")) return "";
-  const auto [got, expected] = told_apart(errors.number("worst_got"), errors.number("worst_expected"));
+  const auto [got, expected] = with_digits_that_differ(errors.number("worst_got"), errors.number("worst_expected"));
   return fmt::format(
       "{}[{}] is {}, and should be {} (budget {:.2g})\n  {} of {} over budget; max abs error {:.5g}, max rel "
       "error {:.5g}\n",
@@ -38,7 +38,8 @@ std::string option_list(const Document& report) {
 std::string python_values(const Tensor& tensor, std::size_t axis, Index& next) {
   if (axis == tensor.shape().size()) {
     const double value = tensor.get(next++);
-    if (!std::isfinite(value)) return std::isnan(value) ? "np.nan" : value > 0 ? "np.inf" : "-np.inf";
+    if (std::isnan(value)) return "np.nan";
+    if (std::isinf(value)) return value > 0 ? "np.inf" : "-np.inf";
     return tensor.dtype() == Dtype::float32 ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
   }
   std::vector<std::string> parts(tensor.shape()[axis]);
@@ -73,7 +74,7 @@ std::string explain(const Document& report) {
   std::string text = report.text("message").empty() ? "" : report.text("message") + "\n";
   for (const std::string& name : wrong_outputs(report)) text += error_lines(name, report.group("errors").group(name));
   return text + line("evidence", report.text("evidence")) + line("where", report.text("location")) +
-         line("truncated", report.text("truncated"));
+         line("replay", report.text("replay")) + line("truncated", report.text("truncated"));
 }
 
 std::string explain_fully(const Document& report) {

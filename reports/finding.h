@@ -5,8 +5,48 @@
 #include <vector>
 
 #include "cases/problem.h"
+#include "reports/pattern.h"
+#include "reports/symptoms.h"
 
 namespace losscheck {
+
+/// Which requirement a call broke. `printed` is a notice, and fails nothing.
+enum class FindingKind {
+  wrong_value,
+  different_bits,
+  error,
+  crash,
+  timeout,
+  out_of_memory,
+  wrong_shape,
+  memory_damage,
+  accepted_bad_input,
+  negative_loss,
+  impossible_gradient,
+  nonzero_padding,
+  nonzero_row_sum,
+  broken_law,
+  printed,
+};
+template <>
+struct Ids<FindingKind> {
+  static constexpr const char* noun = "kind";
+  static constexpr std::array ids{"wrong_value",
+                                  "different_bits",
+                                  "error",
+                                  "crash",
+                                  "timeout",
+                                  "out_of_memory",
+                                  "wrong_shape",
+                                  "memory_damage",
+                                  "accepted_bad_input",
+                                  "negative_loss",
+                                  "impossible_gradient",
+                                  "nonzero_padding",
+                                  "nonzero_row_sum",
+                                  "broken_law",
+                                  "printed"};
+};
 
 /// How far one output is from the reference.
 struct OutputErrors {
@@ -30,8 +70,8 @@ using Errors = std::map<std::string, OutputErrors>;
   return result;
 }
 
-/// One call of a candidate.
-struct Episode {
+/// What a report keeps of one call of a candidate.
+struct CallRecord {
   std::string label;
   Problem problem;
   Arrays outputs;
@@ -47,27 +87,32 @@ struct LatticeView {
 
 /// Where a divergence starts, and what it looks like.
 struct Diagnosis {
-  std::string pattern;   ///< The same words for every problem that one fault spoils.
-  std::string evidence;  ///< This problem's particulars.
-  std::string stage;
-  std::string location;
+  Pattern pattern{};
+  std::string evidence{};  ///< This problem's particulars.
+  std::string stage{};
+  std::string location{};
   Index sequence = 0;  ///< The worst one. The rest is about it: its first bad cell, and its views.
-  std::string view;
+  std::string view{};
   Index frame = -1;
   Index column = -1;
-  std::map<std::string, LatticeView> views;
+  std::map<std::string, LatticeView> views{};
 };
 
 /// A divergence, with all its evidence.
 struct Finding {
-  std::string kind;
-  std::string message;
-  Episode shown;                 ///< The call that went wrong.
-  Index run = 0;                 ///< Its place in `history`.
-  std::vector<Episode> history;  ///< Every call of the check. The first is the problem as it was given.
-  Arrays reference;
-  Errors errors;
-  Diagnosis diagnosis;
+  std::string check;
+  std::string call;  ///< The id of the call that went wrong, among those of its check.
+  FindingKind kind = FindingKind::wrong_value;
+  std::string message{};
+  Symptoms symptoms{};
+  CallRecord shown{};                 ///< The call that went wrong.
+  Index run = 0;                      ///< Its place in `history`.
+  std::vector<CallRecord> history{};  ///< The check's calls so far. The first is the problem as it was given.
+  Arrays reference{};
+  std::vector<double> loss_weights{};  ///< If the loss is one number: each sequence's weight in it.
+  Errors errors{};
+  Diagnosis diagnosis{};
+  Index calls_before = 0;  ///< How many calls the candidate had had, in the whole run, before those of `history`.
 };
 
 /// Who was judged on what.

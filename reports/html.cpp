@@ -1,3 +1,4 @@
+#include <fmt/args.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,16 +12,23 @@
 namespace losscheck {
 namespace {
 
-constexpr const char* style =
-#include "page_style.inc"
-    ;
-constexpr const char* script =
-#include "page_script.inc"
-    ;
+/// A file of reports/pages/. In those of HTML, {name} marks a place to fill.
+const std::string& page_part(const std::string& name) {
+  static const std::map<std::string, std::string> parts{
+#include "pages.inc"
+  };
+  return parts.at(name);
+}
+
+template <typename... Fields>
+std::string filled(const std::string& name, const Fields&... fields) {
+  return fmt::format(fmt::runtime(page_part(name)), fields...);
+}
 
 /// As text that JavaScript's Number() reads, since JSON has no infinity.
 std::string number(double value) {
-  if (!std::isfinite(value)) return std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
   return fmt::format("{:.9g}", value);
 }
 
@@ -97,42 +105,41 @@ std::string worst_elements(const Document& report) {
                    table_row({"element", "candidate", "reference", "absolute error"}, "th") + rows + "</table>\n";
 }
 
+std::string lattice_section(const Document& lattice) {
+  if (lattice.groups.empty()) return "";
+  nlohmann::json data{{"stage", lattice.text("view")},
+                      {"frame", lattice.number("frame", -1)},
+                      {"column", lattice.number("column", -1)}};
+  for (const auto& [name, view] : lattice.groups) data["views"].push_back(reduced_view(name, view));
+  // No text in the data may end its script element.
+  std::string text;
+  for (const char c : data.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace))
+    text += c == '<' ? "\\u003c" : std::string(1, c);
+  return filled("lattice.html", fmt::arg("sequence", html_escaped(lattice.text("sequence"))), fmt::arg("data", text),
+                fmt::arg("script", page_part("page.js")));
+}
+
 std::string page(const std::string& title, const std::string& body) {
-  return fmt::format(
-      "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">"
-      "<title>{}</title><style>{}</style></head>\n<body>\n{}</body></html>\n",
-      html_escaped(title), style, body);
+  return filled("page.html", fmt::arg("title", html_escaped(title)), fmt::arg("style", page_part("page.css")),
+                fmt::arg("body", body));
 }
 
 }  // namespace
 
 std::string to_html(const Document& report, const std::string& title) {
-  const auto field = [&](const char* name) { return html_escaped(report.text(name)); };
-  std::string body = fmt::format(
-      "<h1><span class=\"verdict\">{}</span> {}</h1>\n<p>{} fails <b>{}</b> on {} ({}, {}, seed {}, "
-      "{}).</p>\n<pre>{}</pre>\n",
-      report.text("kind") == "printed" ? "Notice" : "Diverged", field("pattern"), field("candidate"), field("check"),
-      field("case"), field("op"), field("dtype"), field("seed"), field("device"), html_escaped(explain(report)));
-  const Document& lattice = report.group("lattice");
-  if (!lattice.groups.empty()) {
-    nlohmann::json data{{"stage", lattice.text("view")},
-                        {"frame", lattice.number("frame", -1)},
-                        {"column", lattice.number("column", -1)}};
-    for (const auto& [name, view] : lattice.groups) data["views"].push_back(reduced_view(name, view));
-    std::string text;
-    for (const char c : data.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace))
-      text += c == '<' ? "\\u003c" : std::string(1, c);
-    body += fmt::format(
-        "<h2>The worst sequence: {}</h2>\n<nav id=\"stages\"></nav><div id=\"maps\"></div><p id=\"legend\"></p><p "
-        "id=\"hover\">Point at a cell to see its values.</p>\n"
-        "<script id=\"data\" type=\"application/json\">{}</script>\n<script>{}</script>\n",
-        html_escaped(lattice.text("sequence")), text, script);
-  }
-  body += worst_elements(report) +
-          fmt::format("<h2>Reproduce</h2>\n<pre>{}</pre>\n<h2>Environment</h2>\n<table>", field("reproduce"));
-  for (const auto& [name, value] : report.group("environment").attributes) body += table_row({name, to_string(value)});
-  return page(title, body + "</table>\n");
+  std::string environment;
+  for (const auto& [name, value] : report.group("environment").attributes)
+    environment += table_row({name, to_string(value)});
+  fmt::dynamic_format_arg_store<fmt::format_context> fields;
+  const auto add = [&](const char* name, const std::string& html) { fields.push_back(fmt::arg(name, html)); };
+  for (const char* name : {"pattern", "candidate", "check", "case", "op", "dtype", "seed", "device", "reproduce"})
+    add(name, html_escaped(report.text(name)));
+  add("verdict", report.text("kind") == id_of(FindingKind::printed) ? "Notice" : "Diverged");
+  add("explanation", html_escaped(explain(report)));
+  add("lattice", lattice_section(report.group("lattice")));
+  add("worst_elements", worst_elements(report));
+  add("environment", environment);
+  return page(title, fmt::vformat(page_part("report.html"), fields));
 }
 
 std::string html_index(const std::vector<IndexEntry>& entries) {

@@ -30,7 +30,7 @@ void add_trial(pugi::xml_node suite, const TrialRecord& trial) {
   std::string details;
   for (const Divergence& divergence : trial.divergences) {
     message += fmt::format("; {}: {}", divergence.check,
-                           divergence.known_reason.empty() ? divergence.pattern : divergence.known_reason);
+                           divergence.is_known() ? divergence.known_reason : sentence_of(divergence.pattern));
     details += describe(divergence);
   }
   const pugi::xml_node result = test.append_child(failed ? "failure" : "skipped");
@@ -47,8 +47,14 @@ std::string to_junit(const RunRecord& run) {
   for (const TrialRecord& trial : run.trials) add_trial(suite, trial);
   for (const std::string& error : run.errors)
     set(add_case(suite, "losscheck", error, 0).append_child("failure"), "message", error);
-  if (run.exit_status() == 125)
-    set(add_case(suite, "losscheck", "run", 0).append_child("error"), "message", closing_line(run));
+  if (!run.complete || run.exit_status() == 125) {
+    const pugi::xml_node error = add_case(suite, "losscheck", "run", 0).append_child("error");
+    set(error, "message", closing_line(run));
+    if (run.complete) error.text() = printable(listed(run.shortfalls())).c_str();
+  }
+  std::string lines;
+  for (const std::string& remark : remarks(run)) lines += remark + "\n";
+  suite.append_child("system-out").text() = printable(lines).c_str();
 
   const auto count = [&](const char* path) { return std::to_string(suite.select_nodes(path).size()); };
   set(suite, "tests", count("testcase"));

@@ -6,128 +6,177 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cases/toml_file.h"
+#include "reports/text.h"
 
 namespace losscheck {
 namespace {
-
-constexpr std::array<std::pair<const char*, std::string KnownFailure::*>, 7> text_fields{{
-    {"reason", &KnownFailure::reason},
-    {"candidate", &KnownFailure::candidate},
-    {"case", &KnownFailure::case_name},
-    {"dtype", &KnownFailure::dtype},
-    {"check", &KnownFailure::check},
-    {"kind", &KnownFailure::kind},
-    {"pattern", &KnownFailure::pattern},
-}};
 
 bool matches(const std::string& wanted, const std::string& actual) {
   return wanted.empty() || wanted == actual || fnmatch(wanted.c_str(), actual.c_str(), 0) == 0;
 }
 
-bool concerns(const KnownFailure& entry, const Origin& origin) {
-  return matches(entry.candidate, origin.candidate) && matches(entry.case_name, origin.case_name) &&
-         matches(entry.dtype, origin.dtype);
+/// "torch:./a.py:f" and "torch:a.py:f" are one candidate.
+std::string plain_spec(std::string spec) {
+  const std::string prefix = spec.starts_with("torch:") ? "torch:" : "";
+  while (spec.starts_with(prefix + "./")) spec.erase(prefix.size(), 2);
+  return spec;
 }
 
-bool covers(const KnownFailure& entry, const Divergence& divergence) {
-  return entry.check == divergence.check && entry.kind == divergence.kind &&
-         matches(entry.pattern, divergence.pattern) && divergence.max_abs_error <= entry.max_abs_error;
+bool concerns(const KnownFailure& entry, const KnownScope& scope, const Origin& origin) {
+  return matches(scope.case_name, origin.case_name) && matches(scope.dtype, origin.dtype) &&
+         matches(plain_spec(entry.candidate), plain_spec(origin.candidate));
 }
 
-KnownFailure parse_entry(const toml::table& table) {
-  KnownFailure entry;
-  entry.max_abs_error = HUGE_VAL;
-  for (const auto& [key, value] : table) {
-    const std::string name(key);
-    const auto* field = std::ranges::find(text_fields, name, [](const auto& known) { return known.first; });
-    if (name == "max_abs_error") {
-      entry.max_abs_error = value.value_or(-1.0);
-      if (!(entry.max_abs_error >= 0)) refuse("max_abs_error must be a number, and not negative");
-    } else if (field == text_fields.end()) {
-      refuse_unknown("field", name,
-                     {"reason", "candidate", "case", "dtype", "check", "kind", "pattern", "max_abs_error"});
-    } else {
-      if (!value.is_string()) refuse(name, " must be text in quotes");
-      entry.*field->second = value.as_string()->get();
+/// Whether the divergence is the entry's fault, on whatever problem.
+bool is_same_fault(const KnownFailure& entry, const Divergence& divergence) {
+  if (entry.kind != divergence.kind) return false;
+  if (!entry.patterns.empty() && std::ranges::count(entry.patterns, divergence.pattern) == 0) return false;
+  if (!entry.calls.empty() && !entry.calls.contains(divergence.call)) return false;
+  return !entry.symptoms || (divergence.symptoms && entry.symptoms->include(*divergence.symptoms));
+}
+
+bool covers(const KnownFailure& entry, const KnownScope& scope, const Divergence& divergence) {
+  // An entry that names no calls is about the plain call, and one on other lengths is as plain.
+  const bool is_plain_call_again =
+      entry.calls.empty() && scope.check == "accuracy" && divergence.call == "other_lengths";
+  if ((scope.check != divergence.check && !is_plain_call_again) || !is_same_fault(entry, divergence)) return false;
+  const double error = entry.symptoms ? divergence.symptoms->finite_error() : divergence.max_abs_error;
+  return error <= scope.max_abs_error;
+}
+
+/// Whether the failure would have shown in this trial, if it were still there.
+bool is_tested_by(const KnownFailure& entry, const KnownScope& scope, const TrialRecord& trial) {
+  const auto was_made = [&](const std::string& call) { return trial.calls.contains(call); };
+  return scope.seed.value_or(trial.origin.seed) == trial.origin.seed &&
+         std::ranges::count(trial.checks, scope.check) > 0 &&
+         (entry.calls.empty() || std::ranges::any_of(entry.calls, was_made));
+}
+
+/// Tested, and now there is neither that failure nor a new one in its place.
+bool is_stale(const KnownFailure& entry, const KnownScope& scope, const RunRecord& run) {
+  bool tested = false;
+  for (const TrialRecord& trial : run.trials) {
+    if (!concerns(entry, scope, trial.origin)) continue;
+    tested |= is_tested_by(entry, scope, trial);
+    for (const Divergence* found : trial.findings()) {
+      if (covers(entry, scope, *found) || !found->is_known()) return false;
     }
   }
-  if (entry.reason.find_first_not_of(" \t") == std::string::npos)
-    refuse("reason is missing; say why this failure is accepted");
-  if (entry.case_name.empty() || entry.check.empty() || entry.kind.empty())
-    refuse("case, check and kind are all required");
+  return tested;
+}
+
+/// Whether `run` says all that there is to say on these problems. It never does on those of a shell pattern.
+bool is_settled(const KnownFailure& entry, const KnownScope& scope, const RunRecord& run) {
+  return std::ranges::any_of(run.trials, [&](const TrialRecord& trial) {
+    const Origin& origin = trial.origin;
+    return scope.case_name == origin.case_name && scope.dtype == origin.dtype &&
+           plain_spec(entry.candidate) == plain_spec(origin.candidate) && is_tested_by(entry, scope, trial);
+  });
+}
+
+/// The power of ten that leaves an error room for other seeds and cards: 3 to 30 times its size.
+double limit_for(double error) {
+  constexpr double least_room = 3;
+  if (error == 0 || std::isinf(error)) return error;
+  // Through text, so that the limit is the same number once it has been written and read.
+  return std::strtod(fmt::format("1e{:.0f}", std::ceil(std::log10(error) + std::log10(least_room))).c_str(), nullptr);
+}
+
+/// An entry for one finding alone.
+KnownFailure entry_for(const Origin& origin, const Divergence& found, const std::string& reason) {
+  KnownFailure entry{.reason = reason, .candidate = origin.candidate, .kind = found.kind, .patterns = {found.pattern}};
+  KnownScope scope{.case_name = origin.case_name, .dtype = origin.dtype, .check = found.check, .seed = origin.seed};
+  if (found.symptoms) {
+    entry.calls = {found.call};
+    entry.symptoms = found.symptoms;
+    for (WrongElements& wrong : entry.symptoms->wrong) wrong.finite_error = limit_for(wrong.finite_error);
+    scope.max_abs_error = entry.symptoms->finite_error();
+  } else if (found.kind != FindingKind::different_bits) {
+    scope.max_abs_error = limit_for(found.max_abs_error);
+  }
+  entry.scopes = {scope};
   return entry;
+}
+
+bool is_same_cause(const KnownFailure& one, const KnownFailure& other) {
+  const auto cause = [](const KnownFailure& entry) {
+    const auto exception = entry.symptoms ? std::optional(entry.symptoms->exception) : std::nullopt;
+    return std::tuple(entry.reason, entry.candidate, entry.kind, entry.patterns, entry.calls.empty(), exception);
+  };
+  return cause(one) == cause(other);
+}
+
+void add_scope(std::vector<KnownScope>& scopes, const KnownScope& scope) {
+  const auto same = std::ranges::find_if(scopes, [&](const KnownScope& other) {
+    return std::tie(other.case_name, other.dtype, other.check) == std::tie(scope.case_name, scope.dtype, scope.check);
+  });
+  if (same == scopes.end()) {
+    scopes.push_back(scope);
+    return;
+  }
+  same->max_abs_error = std::max(same->max_abs_error, scope.max_abs_error);
+}
+
+void add_entry(std::vector<KnownFailure>& entries, const KnownFailure& entry) {
+  const auto same =
+      std::ranges::find_if(entries, [&](const KnownFailure& other) { return is_same_cause(other, entry); });
+  if (same == entries.end()) {
+    entries.push_back(entry);
+    return;
+  }
+  same->calls.insert(entry.calls.begin(), entry.calls.end());
+  if (same->symptoms && entry.symptoms) same->symptoms->add(*entry.symptoms);
+  for (const KnownScope& scope : entry.scopes) add_scope(same->scopes, scope);
 }
 
 }  // namespace
 
-std::vector<KnownFailure> read_known_failures(const std::filesystem::path& toml_file) {
-  return within(toml_file, [&] {
-    std::vector<KnownFailure> known;
-    for (const toml::table& table : toml_file_entries(toml_file, "known")) {
-      known.push_back(within(fmt::format("line {}", table.source().begin.line), [&] { return parse_entry(table); }));
+std::string known_reason(const std::vector<KnownFailure>& known, const Origin& origin, const Divergence& divergence) {
+  for (const KnownFailure& entry : known) {
+    for (const KnownScope& scope : entry.scopes) {
+      if (concerns(entry, scope, origin) && covers(entry, scope, divergence)) return entry.reason;
     }
-    return known;
+  }
+  return "";
+}
+
+bool expects_failure(const std::vector<KnownFailure>& known, const Origin& origin, const std::string& check) {
+  return std::ranges::any_of(known, [&](const KnownFailure& entry) {
+    return std::ranges::any_of(
+        entry.scopes, [&](const KnownScope& scope) { return scope.check == check && concerns(entry, scope, origin); });
   });
-}
-
-std::string to_known_failures(const RunRecord& run, const std::string& reason) {
-  std::map<std::array<std::string, 6>, KnownFailure> entries;
-  for (const TrialRecord& trial : run.trials) {
-    const Origin& origin = trial.origin;
-    for (const Divergence& found : trial.divergences) {
-      KnownFailure& entry =
-          entries[{origin.candidate, origin.case_name, origin.dtype, found.check, found.kind, found.pattern}];
-      // Room for other seeds and cards; a fault that grows tenfold is news.
-      const double limit =
-          found.kind == "different_bits"
-              ? HUGE_VAL
-              : std::stod(fmt::format("{:.0e}", std::clamp(10 * found.max_abs_error, 1e-300, HUGE_VAL)));
-      entry = {found.known_reason.empty() ? reason : found.known_reason,
-               origin.candidate,
-               origin.case_name,
-               origin.dtype,
-               found.check,
-               found.kind,
-               found.pattern,
-               std::max(entry.max_abs_error, limit)};
-    }
-  }
-  std::ostringstream text;
-  for (const auto& [key, entry] : entries) {
-    text << "[[known]]\n";
-    for (const auto& [name, field] : text_fields)
-      text << name << " = " << toml::value<std::string>(entry.*field) << "\n";
-    text << fmt::format("max_abs_error = {:.0e}\n\n", entry.max_abs_error);
-  }
-  return text.str();
-}
-
-void apply_known_failures(const std::vector<KnownFailure>& known, TrialRecord& trial) {
-  bool all_known = !trial.divergences.empty();
-  for (Divergence& divergence : trial.divergences) {
-    const auto entry = std::ranges::find_if(
-        known, [&](const KnownFailure& one) { return concerns(one, trial.origin) && covers(one, divergence); });
-    if (entry != known.end()) divergence.known_reason = entry->reason;
-    all_known &= entry != known.end();
-  }
-  if (all_known) trial.verdict = Verdict::known;
 }
 
 void flag_stale_entries(RunRecord& run) {
   for (const KnownFailure& entry : run.known) {
-    bool checked = false;
-    bool seen = false;
-    for (const TrialRecord& trial : run.trials) {
-      if (!concerns(entry, trial.origin)) continue;
-      checked |= std::ranges::count(trial.checks, entry.check) > 0;
-      seen |= std::ranges::any_of(trial.divergences,
-                                  [&](const Divergence& divergence) { return covers(entry, divergence); });
+    std::vector<std::string> gone;
+    for (const KnownScope& scope : entry.scopes) {
+      const std::string dtype = scope.dtype.empty() ? "" : " " + scope.dtype;
+      if (is_stale(entry, scope, run))
+        gone.push_back(fmt::format("{}{} under {}", scope.case_name, dtype, scope.check));
     }
-    if (!checked || seen) continue;
-    run.errors.push_back(fmt::format("the known failure of {} {} under {} no longer happens; remove its entry ({})",
-                                     entry.case_name, entry.dtype, entry.check, entry.reason));
+    if (gone.empty()) continue;
+    run.errors.push_back(fmt::format("the known failure ({}) no longer happens on {}; remove that from its entry",
+                                     entry.reason, listed(gone)));
   }
+}
+
+std::vector<KnownFailure> renew_known_failures(const std::vector<KnownFailure>& earlier, const RunRecord& run,
+                                               const std::string& reason) {
+  std::vector<KnownFailure> kept;
+  for (KnownFailure entry : earlier) {
+    std::erase_if(entry.scopes, [&](const KnownScope& scope) { return is_settled(entry, scope, run); });
+    if (!entry.scopes.empty()) kept.push_back(std::move(entry));
+  }
+  std::vector<KnownFailure> entries = kept;
+  for (const TrialRecord& trial : run.trials) {
+    for (const Divergence* found : trial.findings()) {
+      if (!known_reason(kept, trial.origin, *found).empty()) continue;
+      const std::string earlier_reason = known_reason(earlier, trial.origin, *found);
+      add_entry(entries, entry_for(trial.origin, *found, earlier_reason.empty() ? reason : earlier_reason));
+    }
+  }
+  return entries;
 }
 
 }  // namespace losscheck

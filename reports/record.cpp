@@ -1,13 +1,57 @@
 #include "reports/record.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 
-#include "cases/errors.h"
+#include "reports/text.h"
 
 namespace losscheck {
+namespace {
+
+void add_shortfalls(const RunRecord& run, const std::string& candidate, std::vector<std::string>& shortfalls) {
+  Index with_elements = 0;
+  Index judged = 0;
+  Index judged_with_elements = 0;
+  Index not_run = 0;
+  Index without_output = 0;
+  std::set<std::string> absent;
+  for (const TrialRecord& trial : run.trials) {
+    if (trial.origin.candidate != candidate) continue;
+    const bool is_judged = trial.verdict == Verdict::pass || trial.verdict >= Verdict::known;
+    if (trial.has_elements) ++with_elements;
+    if (is_judged) ++judged;
+    if (is_judged && trial.has_elements) ++judged_with_elements;
+    if (trial.cut_short) ++not_run;
+    if (trial.stored || trial.absent.empty()) continue;
+    ++without_output;
+    absent.insert(trial.absent.begin(), trial.absent.end());
+  }
+
+  if (without_output > 0) {
+    shortfalls.push_back(fmt::format("{} returned no {} on {}", candidate, fmt::join(absent, " or "),
+                                     counted(without_output, "problem")));
+  }
+  if (not_run > 0)
+    shortfalls.push_back(fmt::format("{} could not be run on {}", candidate, counted(not_run, "problem")));
+  if (judged == 0) {
+    shortfalls.push_back(candidate + " passed no problem");
+  } else if (with_elements > 0 && judged_with_elements == 0) {
+    shortfalls.push_back(candidate + " passed only problems whose arrays are empty");
+  }
+}
+
+}  // namespace
+
+std::vector<const Divergence*> TrialRecord::findings() const {
+  std::vector<const Divergence*> all;
+  for (const auto* list : {&divergences, &further}) {
+    for (const Divergence& divergence : *list) all.push_back(&divergence);
+  }
+  return all;
+}
 
 const char* to_string(Verdict verdict) {
   constexpr std::array names{"unsupported", "pass", "not run", "inconclusive", "known failure", "DIVERGED"};
@@ -16,51 +60,22 @@ const char* to_string(Verdict verdict) {
 
 Index RunRecord::count(Verdict verdict) const { return std::ranges::count(trials, verdict, &TrialRecord::verdict); }
 
-int RunRecord::exit_status() const {
-  if (count(Verdict::diverged) > 0 || !errors.empty()) return 1;
-  return complete && count(Verdict::pass) + count(Verdict::known) > 0 ? 0 : 125;
+std::set<std::string> RunRecord::candidates() const {
+  std::set<std::string> names;
+  for (const TrialRecord& trial : trials) names.insert(trial.origin.candidate);
+  return names;
 }
 
-std::string shard_file_name(int shard, int shards) { return fmt::format("shard-{}-of-{}.json", shard, shards); }
+std::vector<std::string> RunRecord::shortfalls() const {
+  if (trials.empty()) return {"no problem was run"};
+  std::vector<std::string> all;
+  for (const std::string& candidate : candidates()) add_shortfalls(*this, candidate, all);
+  return all;
+}
 
-RunRecord merge_shards(const std::vector<std::filesystem::path>& folders) {
-  std::map<int, std::pair<std::string, RunRecord>> shards;
-  for (const std::filesystem::path& folder : folders) {
-    if (!std::filesystem::is_directory(folder)) refuse(folder.string(), ": no such folder");
-    const std::size_t before = shards.size();
-    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      const std::string path = entry.path();
-      if (!entry.path().filename().string().starts_with("shard-") || !path.ends_with(".json")) continue;
-      RunRecord run = read_run(path);
-      if (!run.complete) refuse(path, ": shard ", run.shard, " of ", run.shards, " did not finish");
-      if (!shards.empty()) {
-        const auto& [first_path, first] = shards.begin()->second;
-        if (run.build != first.build)
-          refuse(path, " is from build ", run.build, ", but ", first_path, " is from ", first.build);
-        if (run.configuration != first.configuration || run.shards != first.shards) {
-          refuse(path, " and ", first_path,
-                 " are from runs with a different configuration (cases, seeds, candidates, checks or shards)");
-        }
-      }
-      const int shard = run.shard;
-      if (shards.contains(shard)) refuse("shard ", shard, " is doubled: ", shards.at(shard).first, " and ", path);
-      shards[shard] = {path, std::move(run)};
-    }
-    if (shards.size() == before) refuse(folder.string(), ": a shard's results (shard-I-of-N.json) are missing");
-  }
-
-  RunRecord merged = shards.begin()->second.second;
-  for (int shard = 1; shard <= merged.shards; ++shard) {
-    if (!shards.contains(shard)) refuse("shard ", shard, " of ", merged.shards, " is missing");
-    if (shard == 1) continue;
-    const RunRecord& run = shards.at(shard).second;
-    merged.emulated |= run.emulated;
-    merged.trials.insert(merged.trials.end(), run.trials.begin(), run.trials.end());
-    merged.notices.insert(merged.notices.end(), run.notices.begin(), run.notices.end());
-    merged.errors.insert(merged.errors.end(), run.errors.begin(), run.errors.end());
-  }
-  merged.shards = 1;
-  return merged;
+int RunRecord::exit_status() const {
+  if (count(Verdict::diverged) > 0 || !errors.empty()) return 1;
+  return complete && shortfalls().empty() ? 0 : 125;
 }
 
 }  // namespace losscheck

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 #include <optional>
 
@@ -11,27 +12,61 @@ namespace losscheck {
 /// From best to worst.
 enum class Verdict { unsupported, pass, not_run, inconclusive, known, diverged };
 [[nodiscard]] const char* to_string(Verdict verdict);
+template <>
+struct Ids<Verdict> {
+  static constexpr const char* noun = "verdict";
+  static constexpr std::array ids{"unsupported", "pass", "not_run", "inconclusive", "known", "diverged"};
+};
 
+/// Why a check that applies to a problem was left out, whole or in part.
+enum class Skip { not_asked, only_when_named, too_large, unsupported, no_answer, stored };
+template <>
+struct Ids<Skip> {
+  static constexpr const char* noun = "reason for skipping";
+  static constexpr std::array ids{"not_asked", "only_when_named", "too_large", "unsupported", "no_answer", "stored"};
+};
+
+/// A finding without its arrays.
 struct Divergence {
   std::string check;
-  std::string kind;
-  std::string pattern;
-  std::string stage;
-  std::string details;  ///< Several lines, for a person.
-  std::string report;
-  std::string reproduce;
+  std::string call;
+  FindingKind kind = FindingKind::wrong_value;
+  Pattern pattern{};
+  std::optional<Symptoms> symptoms{};  ///< Results of format version 1 have none.
   double max_abs_error = 0;
-  std::string known_reason;  ///< Empty unless a known-failure entry covers it.
+  std::string stage{};
+  std::string details{};  ///< Several lines, for a person.
+  std::string report{};
+  std::string reproduce{};
+  std::string known_reason{};  ///< Empty unless a known-failure entry covers it.
+
+  [[nodiscard]] bool is_known() const { return !known_reason.empty(); }
 };
 
 /// One problem, in one dtype, through one candidate.
 struct TrialRecord {
   Origin origin;
+  std::string op;
+  bool has_elements = true;
+  bool stored = false;  ///< The candidate is a dump.
+
   Verdict verdict = Verdict::pass;
-  std::string note;   ///< Why it was not run or not conclusive.
-  std::string route;  ///< The backend that the candidate says it took.
+  bool cut_short = false;            ///< Some checks could not be run, whatever the others found.
+  std::string note;                  ///< Why it is unsupported, inconclusive or cut short.
+  std::vector<std::string> remarks;  ///< What else a person should know. None of it bears on the verdict.
+  std::string route;                 ///< The backend that the candidate says it took.
+  std::set<std::string> absent;      ///< The outputs that are due, and that some call did not return.
+
+  std::set<std::string> promises;  ///< Those that --promise made.
   std::vector<std::string> checks;
+  std::map<std::string, Skip> skipped;
+  std::set<std::string> calls;                  ///< Those that the candidate took, by id.
+  std::map<std::string, std::string> refusals;  ///< Those that it refused in so many words, with its reason.
+
   std::vector<Divergence> divergences;
+  /// Findings that stand behind one of `divergences`, and are often the same fault again. They have no report.
+  std::vector<Divergence> further;
+
   std::optional<double> loss;  ///< The candidate's, for the first sequence.
   double max_abs_error = 0;
   double max_rel_error = 0;
@@ -39,46 +74,75 @@ struct TrialRecord {
   bool batch_changed_bits = false;
   double cost = 0;
   double seconds = 0;
+
+  /// Both `divergences` and `further`.
+  [[nodiscard]] std::vector<const Divergence*> findings() const;
 };
 
-/// A divergence that a team has accepted for now. An empty field matches anything.
+/// Problems on which a failure is accepted. The case and the dtype may be shell patterns; an empty one matches all.
+struct KnownScope {
+  std::string case_name;
+  std::string dtype{};
+  std::string check{};
+  /// The seed on which it was seen. Any seed is accepted, but only this one can show that the failure has gone.
+  std::optional<std::uint64_t> seed{};
+  double max_abs_error = HUGE_VAL;  ///< With symptoms, this limits the finite error only.
+
+  bool operator==(const KnownScope&) const = default;
+};
+
+/// A fault that a team has accepted for now. An empty field matches anything.
 struct KnownFailure {
   std::string reason;
+  std::string candidate{};
+  FindingKind kind = FindingKind::wrong_value;
+  std::vector<Pattern> patterns{};
+  std::set<std::string> calls{};
+  std::optional<Symptoms> symptoms{};
+  std::vector<KnownScope> scopes{};
+
+  bool operator==(const KnownFailure&) const = default;
+};
+
+/// A problem that passed in a baseline, and so must pass now.
+struct Pin {
   std::string candidate;
   std::string case_name;
   std::string dtype;
-  std::string check;
-  std::string kind;
-  std::string pattern;
-  double max_abs_error = 0;  ///< A larger error is another failure.
+  std::uint64_t seed = 0;
+  std::vector<std::string> checks{};
+  std::set<std::string> calls{};
+  std::string budget{};
+  std::set<std::string> promises{};
 };
 
 struct RunRecord {
   bool complete = false;
   std::string build;
-  std::string configuration;  ///< A hash of all that was asked for, but the shard.
+  std::string configuration;                    ///< A hash of all that was asked for, but the shard.
+  std::map<std::string, std::string> versions;  ///< For each candidate, a hash of its code.
   int shard = 1;
   int shards = 1;
   bool emulated = false;
   Environment environment;
   std::vector<KnownFailure> known;
+  std::vector<Pin> pins;  ///< Those that are still to be looked at, as a shard leaves them for the merge.
   std::vector<std::string> notices;
   std::vector<std::string> errors;  ///< What fails the run beside its divergences.
   std::vector<TrialRecord> trials;
 
   [[nodiscard]] Index count(Verdict verdict) const;
-  /// 0 if something passed and nothing diverged, 1 on a divergence, 125 if nothing was judged.
+  [[nodiscard]] std::set<std::string> candidates() const;
+  /// Why the run proves too little for a pass, even if nothing diverged. Each candidate must earn its own.
+  [[nodiscard]] std::vector<std::string> shortfalls() const;
+  /// 1 on a divergence or an error; else 125 if it is unfinished or has a shortfall; else 0.
   [[nodiscard]] int exit_status() const;
 };
 
 [[nodiscard]] std::string to_json(const RunRecord& run);
+/// Reads any format version up to this program's.
 [[nodiscard]] RunRecord read_run(const std::filesystem::path& json_file);
 [[nodiscard]] std::string to_junit(const RunRecord& run);
 [[nodiscard]] std::string to_markdown(const RunRecord& run);
-
-/// The file in which a shard leaves its results.
-[[nodiscard]] std::string shard_file_name(int shard, int shards);
-/// Joins the shards found in `folders`. Refuses if one is missing, doubled, unfinished, or from another run.
-[[nodiscard]] RunRecord merge_shards(const std::vector<std::filesystem::path>& folders);
 
 }  // namespace losscheck

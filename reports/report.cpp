@@ -11,16 +11,16 @@
 namespace losscheck {
 namespace {
 
-Document episode_document(const Problem& problem, Arrays outputs) {
+Document call_document(const Problem& problem, Arrays outputs) {
   for (auto& entry : outputs) {
     if (!is_integer(entry.second.dtype())) entry.second = entry.second.as(Dtype::float64);
   }
   return to_document(problem, outputs);
 }
 
-Index stored_bytes(const Episode& episode) {
-  Index bytes = Document{{}, episode.problem.inputs, {}}.byte_count();
-  for (const auto& entry : episode.outputs) bytes += entry.second.size() * 8;
+Index stored_bytes(const CallRecord& call) {
+  Index bytes = Document{{}, call.problem.inputs, {}}.byte_count();
+  for (const auto& entry : call.outputs) bytes += entry.second.size() * 8;
   return bytes;
 }
 
@@ -57,27 +57,34 @@ Document lattice_document(const Diagnosis& diagnosis) {
 
 /// The problem, outputs and reference, and as much of the rest as fits.
 Document arrays_that_fit(const Finding& finding, Index most_bytes) {
-  const Episode& shown = finding.shown;
+  const CallRecord& shown = finding.shown;
   const Index batch = shown.problem.sizes().batch;
   const Index own_bytes = stored_bytes(shown) + Document{{}, finding.reference, {}}.byte_count();
+  // A history of one call is the problem itself.
+  const std::vector<CallRecord> history = finding.history.size() > 1 ? finding.history : std::vector<CallRecord>();
   Index history_bytes = 0;
-  for (const Episode& episode : finding.history)
-    history_bytes += finding.history.size() > 1 ? stored_bytes(episode) : 0;
+  for (const CallRecord& call : history) history_bytes += stored_bytes(call);
 
   Document report;
   if (own_bytes + history_bytes <= most_bytes) {
-    report = episode_document(shown.problem, shown.outputs);
+    report = call_document(shown.problem, shown.outputs);
     report.groups["reference"].arrays = finding.reference;
-    for (std::size_t i = 0; history_bytes > 0 && i < finding.history.size(); ++i) {
+    if (!finding.loss_weights.empty())
+      report.groups["reduction"].arrays["weights"] = Tensor::of(Dtype::float64, {batch}, finding.loss_weights);
+    for (std::size_t i = 0; i < history.size(); ++i) {
       Document& group = report.groups["problems"].groups[std::to_string(i)];
-      group = episode_document(finding.history[i].problem, finding.history[i].outputs);
-      group.attributes["label"] = finding.history[i].label;
+      group = call_document(history[i].problem, history[i].outputs);
+      group.attributes["label"] = history[i].label;
     }
   } else if (batch > 0 && own_bytes / batch <= most_bytes && finding.diagnosis.sequence < batch) {
     const std::vector<Index> worst{finding.diagnosis.sequence};
     const Op op = shown.problem.op;
-    report = episode_document(select_sequences(shown.problem, worst), select_sequences(op, shown.outputs, worst));
-    report.groups["reference"].arrays = select_sequences(op, finding.reference, worst);
+    const auto of_worst = [&](Arrays outputs) {
+      if (!finding.loss_weights.empty()) outputs.erase(names::loss);  // A reduced loss belongs to no sequence.
+      return select_sequences(op, outputs, worst);
+    };
+    report = call_document(select_sequences(shown.problem, worst), of_worst(shown.outputs));
+    report.groups["reference"].arrays = of_worst(finding.reference);
     report.attributes["truncated"] =
         fmt::format("only sequence {} of {} is kept; indices refer to the whole batch", worst[0], batch);
   } else {
@@ -108,17 +115,25 @@ Document to_report(const Finding& finding, const ReportHeading& heading, Index m
                             {"device", origin.device},
                             {"dtype", origin.dtype},
                             {"budget", origin.budget},
-                            {"check", heading.check},
-                            {"kind", finding.kind},
+                            {"own_data", Index{heading.own_data ? 1 : 0}},
+                            {"check", finding.check},
+                            {"call", finding.call},
+                            {"kind", id_of(finding.kind)},
                             {"label", finding.shown.label},
                             {"message", finding.message},
-                            {"pattern", diagnosis.pattern},
+                            {"pattern_id", id_of(diagnosis.pattern)},
+                            {"pattern", sentence_of(diagnosis.pattern)},
                             {"evidence", diagnosis.evidence},
                             {"stage", diagnosis.stage},
                             {"location", diagnosis.location},
                             {"max_abs_error", largest(finding.errors, &OutputErrors::max_abs)},
                             {"max_rel_error", largest(finding.errors, &OutputErrors::max_rel)},
+                            {"runs", Index{heading.replay.runs}},
                             {"reproduce", heading.reproduce}});
+  if (!heading.promises.empty()) report.attributes["promises"] = heading.promises;
+  if (!heading.replay.remark.empty()) report.attributes["replay"] = heading.replay.remark;
+  const std::vector<Document>& earlier = heading.replay.earlier_calls;
+  for (std::size_t i = 0; i < earlier.size(); ++i) report.groups["earlier"].groups[std::to_string(i)] = earlier[i];
   if (!origin.input_hash.empty()) report.attributes["input_hash"] = origin.input_hash;
   for (const char* name : {"case", "candidate", "message", "pattern", "evidence"})
     report.attributes[name] = printable(report.text(name));
@@ -151,6 +166,34 @@ Document read_report(const std::filesystem::path& path) {
     if (!is_report(report)) refuse("this is not a report: it names no check or no candidate");
   });
   return report;
+}
+
+Replay replay_of(const Document& report) {
+  const double runs = report.number("runs", 1);
+  if (!(runs >= 1 && runs <= most_runs)) refuse("runs is ", runs, "; expected 1 to ", most_runs);
+  Replay replay{.runs = static_cast<int>(runs)};
+  const Document& earlier = report.group("earlier");
+  for (std::size_t i = 0; i < earlier.groups.size(); ++i)
+    replay.earlier_calls.push_back(earlier.group(std::to_string(i)));
+  return replay;
+}
+
+bool holds_own_data(const Document& document) {
+  // Version 1 has no such attribute, and a hash for every problem that came from a file.
+  return !is_report(document) || document.number("own_data", document.attributes.contains("input_hash") ? 1 : 0) != 0;
+}
+
+Dump stored_answer(const Document& document, Attributes settings) {
+  const Arrays& reduction = document.group("reduction").arrays;
+  if (!is_report(document) || !reduction.contains("weights")) return to_dump(document, settings, true);
+  // Its grad_loss holds the reduction already.
+  settings["reduction"] = "sum";
+  Dump dump = to_dump(document, settings, true);
+  const Tensor& weights = reduction.at("weights");
+  if (weights.size() != dump.problem.sizes().batch)
+    refuse("reduction/weights has ", weights.size(), " elements; expected one for each sequence");
+  if (dump.reduction) dump.reduction = weights.values();
+  return dump;
 }
 
 const Document& original_problem(const Document& report) {

@@ -3,14 +3,26 @@
 #include "cases/files/problem_file.h"
 #include "reports/finding.h"
 
-/// A report is a problem file with a finding added. docs/reports.md gives the format.
+/// A report is a problem file with a finding added. docs/files.md gives the format.
 namespace losscheck {
+
+constexpr int most_runs = 100000;
+
+/// What it takes, beside the problem and the check, to see a finding again in a new process.
+struct Replay {
+  int runs = 1;
+  /// The calls that must come first, in order: each a problem file, with its conditions as attributes.
+  std::vector<Document> earlier_calls{};
+  std::string remark{};  ///< For a person, if it takes more than one plain run.
+};
 
 struct ReportHeading {
   Origin origin;
-  std::string check;
-  std::string reproduce;
-  Environment environment;
+  bool own_data = false;   ///< The problem is a user's, not one that was generated.
+  std::string promises{};  ///< Those that were made for the candidate.
+  std::string reproduce{};
+  Replay replay{};
+  Environment environment{};
 };
 
 /// Past `most_bytes` of arrays it keeps only the worst sequence, or no arrays at all, and says so.
@@ -25,6 +37,12 @@ std::filesystem::path write_report(const Document& report, const std::filesystem
 [[nodiscard]] Document read_report(const std::filesystem::path& path);
 /// The part of a report that holds the problem as it was first given to the check.
 [[nodiscard]] const Document& original_problem(const Document& report);
+
+[[nodiscard]] Replay replay_of(const Document& report);
+/// True for any file but a report on a generated problem.
+[[nodiscard]] bool holds_own_data(const Document& document);
+/// The problem and the outputs of a dump or a report.
+[[nodiscard]] Dump stored_answer(const Document& document, Attributes settings);
 
 /// The outputs with an element over budget, the loss first.
 [[nodiscard]] std::vector<std::string> wrong_outputs(const Document& report);

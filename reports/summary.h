@@ -15,6 +15,9 @@ struct DivergenceGroup {
 };
 [[nodiscard]] std::vector<DivergenceGroup> group_divergences(const RunRecord& run);
 
+/// The trial of the lowest rank is a group's example: the smallest that has something in it.
+[[nodiscard]] std::pair<bool, double> example_rank(const TrialRecord& trial);
+
 /// What was left unjudged and why, the routes taken, and each candidate's level of reproducibility.
 [[nodiscard]] std::vector<std::string> remarks(const RunRecord& run);
 /// The verdict of the whole run, with its counts.
@@ -23,5 +26,7 @@ struct DivergenceGroup {
 /// One divergence in full, with its report and the command that reproduces it.
 [[nodiscard]] std::string describe(const Divergence& divergence);
 [[nodiscard]] std::string trial_name(const Origin& origin);
+/// The verdict, with the outputs that were not there to be judged.
+[[nodiscard]] std::string verdict_text(const TrialRecord& trial);
 
 }  // namespace losscheck

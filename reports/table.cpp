@@ -11,6 +11,15 @@
 #include "reports/text.h"
 
 namespace losscheck {
+namespace {
+
+std::string loss_text(const std::optional<double>& loss) {
+  constexpr double widest_plain = 1e6;
+  if (!loss) return "-";
+  return std::abs(*loss) < widest_plain ? fmt::format("{:.4f}", *loss) : fmt::format("{:.4e}", *loss);
+}
+
+}  // namespace
 
 Table::Table(std::size_t case_width, std::size_t candidate_width, bool only_failures)
     : case_width_(std::max<std::size_t>(case_width, 4)),
@@ -30,6 +39,7 @@ void Table::add(const TrialRecord& trial) {
   TrialRecord& worst = row->worst;
   ++row->seeds;
   worst.verdict = std::max(worst.verdict, trial.verdict);
+  worst.absent.insert(trial.absent.begin(), trial.absent.end());
   worst.max_abs_error = std::max(worst.max_abs_error, trial.max_abs_error);
   worst.max_rel_error = std::max(worst.max_rel_error, trial.max_rel_error);
   worst.over_budget = std::max(worst.over_budget, trial.over_budget);
@@ -46,17 +56,13 @@ void Table::flush() {
     print("case", "candidate", "dtype", "seeds", "loss[0]", "max abs", "max rel", "of budget", "verdict");
   }
   for (const auto& [trial, seeds] : pending_) {
-    const double loss = trial.loss.value_or(0);
     const auto error = [measured = trial.verdict != Verdict::not_run](double value) {
       return measured ? fmt::format("{:.2e}", value) : "-";
     };
-    print(trial.origin.case_name, trial.origin.candidate, trial.origin.dtype, seeds,
-          !trial.loss            ? "-"
-          : std::abs(loss) < 1e6 ? fmt::format("{:.4f}", loss)
-                                 : fmt::format("{:.4e}", loss),
+    print(trial.origin.case_name, trial.origin.candidate, trial.origin.dtype, seeds, loss_text(trial.loss),
           error(trial.max_abs_error), error(trial.max_rel_error),
           trial.over_budget < 1000 ? fmt::format("{:.2f}", trial.over_budget) : error(trial.over_budget),
-          to_string(trial.verdict));
+          verdict_text(trial));
   }
   pending_.clear();
   std::fflush(stdout);
@@ -74,18 +80,13 @@ void Table::clear_progress() {
   if (on_terminal_) fmt::print(stderr, "\r\x1b[K");
 }
 
-void Table::finish(const RunRecord& run) {
-  flush();
-  print_summary(run);
-}
-
 void print_summary(const RunRecord& run) {
   for (const DivergenceGroup& group : group_divergences(run)) {
     fmt::print("\n{}\n{}", printable(group.heading()), indented(printable(group.paragraph()), 2));
   }
   fmt::print("\n");
   for (const std::string& remark : remarks(run)) fmt::print("{}\n", printable(remark));
-  fmt::print("{}\n", closing_line(run));
+  fmt::print("{}\n", printable(closing_line(run)));
 }
 
 }  // namespace losscheck

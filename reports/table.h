@@ -14,8 +14,8 @@ class Table {
 
   void add(const TrialRecord& trial);
   void show_progress(double share, const std::string& current);
-  /// Prints the last rows, the divergences and the verdict.
-  void finish(const RunRecord& run);
+  /// Prints the rows that are still held back.
+  void flush();
 
  private:
   struct Row {
@@ -23,7 +23,6 @@ class Table {
     int seeds = 0;
   };
 
-  void flush();
   void clear_progress();
 
   std::size_t case_width_;

@@ -1,9 +1,12 @@
 #include "reports/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+
+#include "cases/errors.h"
 
 namespace losscheck {
 
@@ -17,21 +20,9 @@ std::string printable(const std::string& text) {
 }
 
 std::string shell_command(const std::vector<std::string>& words) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-+=/.,:@").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  std::string command;
-  for (const std::string& word : words) {
-    if (!command.empty()) command += ' ';
-    if (!word.empty() && std::ranges::all_of(word, is_plain)) {
-      command += word;
-      continue;
-    }
-    command += '\'';
-    for (const char c : word) command += c == '\'' ? "'\\''" : std::string(1, c);
-    command += '\'';
-  }
-  return command;
+  std::vector<std::string> quoted(words.size());
+  std::ranges::transform(words, quoted.begin(), shell_word);
+  return fmt::format("{}", fmt::join(quoted, " "));
 }
 
 std::string html_escaped(const std::string& text) {
@@ -43,6 +34,8 @@ std::string html_escaped(const std::string& text) {
   return escaped;
 }
 
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
 std::string indented(const std::string& lines, int spaces) {
   std::string result;
   for (const char c : lines) {
@@ -52,7 +45,7 @@ std::string indented(const std::string& lines, int spaces) {
   return result;
 }
 
-std::pair<std::string, std::string> told_apart(double one, double other) {
+std::pair<std::string, std::string> with_digits_that_differ(double one, double other) {
   const auto text = [](double value, int digits) { return fmt::format("{:.{}g}", value, digits); };
   int digits = 9;
   while (digits < 17 && text(one, digits - 1) == text(other, digits - 1)) ++digits;
@@ -61,6 +54,15 @@ std::pair<std::string, std::string> told_apart(double one, double other) {
 
 std::string counted(long long count, const std::string& noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+std::string listed(std::vector<std::string> names) {
+  constexpr std::size_t most_listed = 6;
+  if (names.size() > most_listed) {
+    names[most_listed] = fmt::format("and {} more", names.size() - most_listed);
+    names.resize(most_listed + 1);
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace losscheck

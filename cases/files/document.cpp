@@ -1,7 +1,5 @@
 #include "cases/files/document.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -11,6 +9,74 @@
 #include "cases/files/formats.h"
 
 namespace losscheck {
+namespace {
+
+Contents list_file(const std::filesystem::path& path, Index bytes) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) refuse("cannot be read: ", std::strerror(errno));
+  std::array<char, 9> start{};
+  file.read(start.data(), start.size());
+  const std::string_view magic(start.data(), file.gcount());
+
+  if (magic.starts_with("PK\3\4") || magic.starts_with("PK\5\6")) return list_npz(path);
+  if (magic.ends_with('{') && magic.size() == 9) return list_safetensors(path);
+  if (magic.starts_with("\x80\x02") || magic.starts_with("\x80\x04")) refuse_torch_file();
+  if (magic.starts_with("\x93NUMPY"))
+    refuse("this is one array; save all of a problem's arrays by name, with numpy.savez");
+  if (!is_hdf5(path)) refuse("it has ", bytes, " bytes, and is not an HDF5, .npz or .safetensors file");
+  return list_hdf5(path);
+}
+
+bool is_our_report(const Contents& contents) {
+  const auto has_attribute = [&](const char* name) {
+    return contents.entries.contains(name) && contents.entries.at(name).is_attribute;
+  };
+  return has_attribute("check") && has_attribute("candidate");
+}
+
+Attributes root_attributes(const Contents& contents) {
+  Attributes attributes;
+  SizeGuard guard(contents.file_bytes);
+  for (const auto& [path, entry] : contents.entries) {
+    const bool is_label = entry.is_attribute || entry.kind == Entry::Kind::text;
+    if (!is_label || !entry.owner.empty() || !entry.is_one_value()) continue;
+    try {
+      attributes[path] = entry.read_scalar(guard);
+    } catch (const InputError&) {
+      continue;  // If the problem needs it, `to_dump` says what is wrong.
+    }
+  }
+  return attributes;
+}
+
+Document read_whole(const Contents& contents) {
+  Document root;
+  std::map<std::string, Document*> groups{{"", &root}};
+  for (const std::filesystem::path path : contents.groups)
+    groups[path] = &groups.at(path.parent_path())->groups[path.filename()];
+
+  SizeGuard guard(contents.file_bytes);
+  for (const auto& item : contents.entries) {
+    const Entry& entry = item.second;
+    if (!groups.contains(entry.owner) || !(entry.is_attribute || entry.is_numeric())) continue;
+    Document& group = *groups.at(entry.owner);
+    std::string_view path = item.first;
+    if (entry.is_attribute && path.starts_with('@')) path.remove_prefix(1);
+    const std::string name(path.substr(entry.owner.empty() ? 0 : entry.owner.size() + 1));
+    within(item.first, [&] {
+      if (!entry.is_attribute) {
+        group.arrays[name] = entry.read_array(guard);
+      } else if (entry.is_one_value() && entry.kind != Entry::Kind::other) {
+        group.attributes[name] = entry.read_scalar(guard);
+      } else {
+        group.attributes[name] = "not a single value";  // So that an option in this form is refused, not ignored.
+      }
+    });
+  }
+  return root;
+}
+
+}  // namespace
 
 std::string Document::text(const std::string& name, const std::string& otherwise) const {
   return attributes.contains(name) ? to_string(attributes.at(name)) : otherwise;
@@ -35,54 +101,50 @@ Index Document::byte_count() const {
   return bytes;
 }
 
-void SizeGuard::admit(const std::string& name, const Shape& shape, Index element_bytes, bool compressed) {
-  constexpr double gib = 0x1p30;
-  auto bytes = static_cast<double>(element_bytes);
-  double span = bytes;  // An empty array's other axes must be sane too, or their product overflows.
-  for (const Index size : shape) {
-    if (size < 0) refuse(name, " has shape ", to_string(shape), ", with a negative size");
-    bytes *= static_cast<double>(size);
-    span *= static_cast<double>(std::max<Index>(size, 1));
-  }
-  admitted_ += bytes;
-  const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  const double limit = std::min(most_gib * gib, memory / 2);
-  if (std::max(admitted_, span) > limit) {
-    refuse(name, " has shape ", to_string(shape), "; the limit for a file's arrays is ", static_cast<int>(limit / gib),
-           " GiB (half of this machine's memory, and ", most_gib, " GiB at most)");
-  }
-  if (admitted_ > file_bytes_ * most_compression || (!compressed && bytes > file_bytes_)) {
-    refuse(name, " has shape ", to_string(shape), ", more than a file of ", file_bytes_,
-           " bytes can hold; it is truncated or damaged");
-  }
-}
-
 bool Encoding::is_supported() const {
   const bool is_word = bytes == 2 || bytes == 4 || bytes == 8;
   return kind == 'f' || kind == 'B' ? is_word : (kind == 'i' || kind == 'u') && (is_word || bytes == 1);
 }
 
+Entry::Kind Encoding::entry_kind() const {
+  if (kind == 'i' || kind == 'u') return Entry::Kind::integers;
+  return kind == 'f' || kind == 'B' ? Entry::Kind::reals : Entry::Kind::other;
+}
+
+namespace {
+
+Dtype dtype_for(Encoding encoding) {
+  if (encoding.entry_kind() == Entry::Kind::integers) return Dtype::int64;
+  if (encoding.kind == 'B') return Dtype::bfloat16;
+  if (encoding.bytes == 2) return Dtype::float16;
+  return encoding.bytes == 4 ? Dtype::float32 : Dtype::float64;
+}
+
+/// Turns `count` integers into int64 where they lie. It goes from the last to the first, so that none is overwritten.
+void widen_in_place(std::byte* data, Index count, Encoding encoding) {
+  const auto spare_bits = static_cast<unsigned>(64 - 8 * encoding.bytes);
+  for (Index i = count - 1; i >= 0; --i) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, data + i * encoding.bytes, encoding.bytes);
+    const auto value = encoding.kind == 'i' ? static_cast<Index>(bits << spare_bits) >> spare_bits
+                                            : static_cast<Index>(std::min<std::uint64_t>(bits, INT64_MAX));
+    std::memcpy(data + i * sizeof(value), &value, sizeof(value));
+  }
+}
+
+}  // namespace
+
 Tensor decode(const Shape& shape, Encoding encoding, const std::function<void(std::byte*, Index)>& read) {
   static_assert(std::endian::native == std::endian::little);
   const Index width = encoding.bytes;
-  const Dtype real = encoding.kind == 'B' ? Dtype::bfloat16
-                     : width == 2         ? Dtype::float16
-                     : width == 4         ? Dtype::float32
-                                          : Dtype::float64;
-  Tensor tensor(encoding.kind == 'i' || encoding.kind == 'u' ? Dtype::int64 : real, shape);
+  Tensor tensor(dtype_for(encoding), shape);
   std::byte* data = tensor.data();
   const Index count = tensor.size();
   read(data, count * width);
-  for (Index i = 0; encoding.big_endian && i < count; ++i) std::reverse(data + i * width, data + (i + 1) * width);
-  // Integers widen in place, from the last to the first.
-  for (Index i = count; is_integer(tensor.dtype()) && i-- > 0;) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, data + i * width, width);
-    const auto spare = static_cast<unsigned>(64 - 8 * width);
-    const auto value = encoding.kind == 'i' ? static_cast<Index>(bits << spare) >> spare
-                                            : static_cast<Index>(std::min<std::uint64_t>(bits, INT64_MAX));
-    std::memcpy(data + i * 8, &value, 8);
+  if (encoding.big_endian) {
+    for (Index i = 0; i < count; ++i) std::reverse(data + i * width, data + (i + 1) * width);
   }
+  if (is_integer(tensor.dtype())) widen_in_place(data, count, encoding);
   return tensor;
 }
 
@@ -97,20 +159,14 @@ Document read_document(const std::filesystem::path& path) {
   return within(path, [&] {
     std::error_code error;
     const auto bytes = static_cast<Index>(std::filesystem::file_size(path, error));
-    std::ifstream file(path, std::ios::binary);
-    if (error || !file) refuse("cannot be read: ", error ? error.message() : std::strerror(errno));
-    std::array<char, 9> start{};
-    file.read(start.data(), start.size());
-    const std::string_view magic(start.data(), file.gcount());
-
-    SizeGuard guard(bytes);
-    if (magic.starts_with("PK\3\4") || magic.starts_with("PK\5\6")) return read_npz(path, guard);
-    if (magic.ends_with('{') && magic.size() == 9) return read_safetensors(path, guard);
-    if (magic.starts_with("\x80\x02") || magic.starts_with("\x80\x04")) refuse_torch_file();
-    if (magic.starts_with("\x93NUMPY"))
-      refuse("this is one array; save all of a problem's arrays by name, with numpy.savez");
-    if (!is_hdf5(path)) refuse("it has ", bytes, " bytes, and is not an HDF5, .npz or .safetensors file");
-    return read_hdf5(path, guard);
+    if (error) refuse("cannot be read: ", error.message());
+    Contents contents = list_file(path, bytes);
+    contents.file_bytes = bytes;
+    if (is_our_report(contents)) return read_whole(contents);
+    return Document{.attributes = root_attributes(contents),
+                    .arrays = {},
+                    .groups = {},
+                    .contents = std::make_shared<Contents>(std::move(contents))};
   });
 }
 

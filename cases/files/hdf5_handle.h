@@ -18,7 +18,10 @@ Result hdf5_check(Result result) {
     return 0;
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep, &reason);
-  refuse("HDF5: ", reason);
+  const bool is_too_new = reason.find("version") != std::string::npos;
+  if (!is_too_new) refuse("HDF5: ", reason);
+  refuse("HDF5: ", reason, ". Unless it is damaged, its format is newer than this program's HDF5 ", H5_VERS_MAJOR, ".",
+         H5_VERS_MINOR, "; save it without libver=\"latest\", or as .npz");
 }
 
 /// Owns any HDF5 identifier.
@@ -35,8 +38,8 @@ class Hdf5Handle {
 };
 
 /// HDF5 is not thread-safe, prints its errors unless told not to, and would load any filter plug-in that a file names.
-[[nodiscard]] inline std::unique_lock<std::mutex> enter_hdf5() {
-  static std::mutex mutex;
+[[nodiscard]] inline std::unique_lock<std::recursive_mutex> enter_hdf5() {
+  static std::recursive_mutex mutex;
   std::unique_lock lock(mutex);
   H5dont_atexit();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);

@@ -81,58 +81,95 @@ std::string read_header(Member& member) {
   return member.text(length);
 }
 
-void read_member(Member& member, const std::string& name, bool compressed, SizeGuard& guard, Document& document) {
+/// What a member's header says.
+struct Layout {
+  Encoding encoding;
+  Shape shape;
+  bool fortran_order;
+
+  [[nodiscard]] bool is_text() const { return encoding.kind == 'U' || encoding.kind == 'S'; }
+};
+
+Layout read_layout(Member& member) {
   const std::string header = read_header(member);
   std::string_view type = field(header, "descr");
   if (type.size() < 4 || type[0] != '\'') refuse("it is a structured array; expected plain numbers");
   if (type[2] == 'O') refuse("it is a pickled object array, and reading one can run code; save a padded numeric array");
-  Encoding encoding{type[2] == 'b' ? 'u' : type[2], 0, type[1] == '>'};
+  Encoding encoding{.kind = type[2] == 'b' ? 'u' : type[2], .bytes = 0, .big_endian = type[1] == '>'};
   type.remove_prefix(3);
   encoding.bytes = take_number(type);
-  Shape shape = parse_shape(field(header, "shape"));
+  // NumPy saves ml_dtypes' bfloat16 and float8 as raw bytes.
+  if (encoding.kind == 'V' && encoding.bytes == 2) encoding.kind = 'B';
+  if (encoding.kind == 'V' && encoding.bytes == 1) encoding.kind = 'f';
+  return {.encoding = encoding,
+          .shape = parse_shape(field(header, "shape")),
+          .fortran_order = field(header, "fortran_order").starts_with("True")};
+}
 
-  if (encoding.kind == 'U' || encoding.kind == 'S') {
-    constexpr Index longest_setting = 4096;
-    if (std::ranges::count(shape, 1) != std::ssize(shape) || encoding.bytes < 0 || encoding.bytes > longest_setting)
-      return;
-    std::string text = member.text(encoding.bytes * (encoding.kind == 'U' ? 4 : 1));
-    std::erase(text, '\0');  // Settings are ASCII, whose UTF-32 is the same bytes among zeros.
-    document.attributes[name] = text;
-    return;
-  }
-  if (encoding.kind == 'V' && encoding.bytes == 2) encoding.kind = 'B';  // As NumPy saves ml_dtypes' bfloat16.
-  if (!encoding.is_supported())
-    refuse("its dtype is '", encoding.kind, encoding.bytes, "'; expected integers, or floats of 16 to 64 bits");
-  guard.admit("it", shape, encoding.bytes, compressed);
+std::string read_text(Member& member, const Layout& layout) {
+  constexpr Index longest_setting = 4096;
+  const Index length = layout.encoding.bytes;
+  if (std::ranges::count(layout.shape, 1) != std::ssize(layout.shape)) refuse("it is text", expected_numbers);
+  if (length < 0 || length > longest_setting) refuse("it has ", length, " characters; the limit is ", longest_setting);
+  std::string text = member.text(length * (layout.encoding.kind == 'U' ? 4 : 1));
+  std::erase(text, '\0');  // Settings are ASCII, whose UTF-32 is the same bytes among zeros.
+  return text;
+}
 
-  const bool fortran_order = field(header, "fortran_order").starts_with("True");
-  if (fortran_order) std::ranges::reverse(shape);
-  const Tensor tensor = decode(shape, encoding, [&](std::byte* to, Index count) { member.read(to, count); });
+Entry::Value read_member(Member& member, bool compressed, SizeGuard& guard) {
+  Layout layout = read_layout(member);
+  if (layout.is_text()) return read_text(member, layout);
+  const Encoding encoding = layout.encoding;
+  if (!encoding.is_supported()) refuse("its dtype is '", encoding.kind, encoding.bytes, "'", expected_numbers);
+  guard.admit("it", layout.shape, encoding.bytes, compressed);
+
+  if (layout.fortran_order) std::ranges::reverse(layout.shape);
+  const Tensor tensor = decode(layout.shape, encoding, [&](std::byte* to, Index count) { member.read(to, count); });
   member.require_end();
-  std::vector<std::size_t> reversed(shape.size());
+  std::vector<std::size_t> reversed(layout.shape.size());
   std::iota(reversed.rbegin(), reversed.rend(), 0);
-  document.arrays[name] = fortran_order ? tensor.transposed(reversed) : tensor;
+  return layout.fortran_order ? tensor.transposed(reversed) : tensor;
+}
+
+Entry describe(const std::shared_ptr<zip_t>& archive, const zip_stat_t& stat) {
+  try {
+    Member start(archive.get(), stat.index);
+    const Layout layout = read_layout(start);
+    const auto read = [archive, index = stat.index, compressed = stat.comp_method != ZIP_CM_STORE](SizeGuard& guard) {
+      Member member(archive.get(), index);
+      return read_member(member, compressed, guard);
+    };
+    return {.kind = layout.is_text() ? Entry::Kind::text : layout.encoding.entry_kind(),
+            .shape = layout.shape,
+            .read = read};
+  } catch (const InputError& error) {
+    return Entry::unreadable(error.what());
+  }
 }
 
 }  // namespace
 
-Document read_npz(const std::filesystem::path& path, SizeGuard& guard) {
-  const std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard);
-  if (!archive) refuse("this zip archive is truncated or damaged");
-  Document document;
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-    zip_stat_t entry;
-    if (zip_stat_index(archive.get(), index, 0, &entry) != 0) refuse("this zip archive is damaged");
-    const std::filesystem::path file = entry.name;
-    if (file.extension() == ".pkl") refuse_torch_file();
-    if (file.extension() != ".npy" || file.has_parent_path()) continue;
-    within(file.stem(), [&] {
-      if (document.arrays.contains(file.stem())) refuse("the archive holds it twice");
-      Member member(archive.get(), index);
-      read_member(member, file.stem(), entry.comp_method != ZIP_CM_STORE, guard, document);
-    });
+Contents list_npz(const std::filesystem::path& path) {
+  constexpr std::string_view extension = ".npy";
+  zip_t* const opened = zip_open(path.c_str(), ZIP_RDONLY, nullptr);
+  if (opened == nullptr) refuse("this zip archive is truncated or damaged");
+  const std::shared_ptr<zip_t> archive(opened, zip_discard);
+  Contents contents;
+  bool has_array = false;
+  bool has_pickle = false;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(opened, 0); ++index) {
+    zip_stat_t stat;
+    if (zip_stat_index(opened, index, 0, &stat) != 0) refuse("this zip archive is damaged");
+    std::string name = stat.name;
+    if (name.ends_with('/')) continue;
+    has_pickle = has_pickle || name.ends_with(".pkl");
+    has_array = has_array || name.ends_with(extension);
+    if (name.ends_with(extension)) name.resize(name.size() - extension.size());
+    const bool is_new = contents.entries.emplace(name, describe(archive, stat)).second;
+    if (!is_new) contents.entries[name] = Entry::unreadable("the archive holds it twice");
   }
-  return document;
+  if (has_pickle && !has_array) refuse_torch_file();
+  return contents;
 }
 
 }  // namespace losscheck

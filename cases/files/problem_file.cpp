@@ -1,163 +1,229 @@
 #include "cases/files/problem_file.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "cases/errors.h"
+#include "cases/files/clues.h"
+#include "cases/files/unread.h"
 #include "cases/transform.h"
 
 namespace losscheck {
 namespace {
 
-const std::map<std::string, std::vector<std::string>>& other_names() {
-  static const std::map<std::string, std::vector<std::string>> names{
-      {"logits", {"log_probs", "logprobs", "acts", "activations", "emissions"}},
-      {"targets", {"labels", "symbols"}},
-      {"input_lengths", {"logit_lengths", "logits_lengths", "act_lens", "frame_lengths", "input_lens"}},
-      {"target_lengths", {"label_lengths", "labels_lengths", "label_lens", "target_lens"}},
-      {"grad_loss", {"grad_output"}},
-      {"loss", {"losses", "costs", "nll"}},
-      {"grad", {"grads", "gradient", "gradients", "grad_logits", "logits_grad", "grad_log_probs", "log_probs_grad"}},
-      {"blank", {"blank_id", "blank_index", "blank_label", "termination_symbol"}},
-  };
-  return names;
+Shape first_axes_swapped(Shape shape) {
+  if (shape.size() >= 2) std::swap(shape[0], shape[1]);
+  return shape;
 }
 
-const std::vector<std::string>& setting_names() {
-  static const std::vector<std::string> names = [] {
-    std::vector<std::string> all = option_names();
-    all.insert(all.end(), {"op", "layout", "reduction", "dtype"});
-    return all;
-  }();
-  return names;
+Tensor first_axes_swapped(const Tensor& tensor) {
+  std::vector<std::size_t> order(tensor.shape().size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[0], order[1]);
+  return tensor.transposed(order);
 }
 
-/// The name under which `entries` holds `standard`, or nothing.
-template <typename Map>
-std::optional<std::string> stored_name(const Map& entries, const std::string& standard) {
-  if (entries.contains(standard)) return standard;
-  std::optional<std::string> found;
-  if (!other_names().contains(standard)) return found;
-  for (const std::string& name : other_names().at(standard)) {
-    if (!entries.contains(name)) continue;
-    if (found) refuse("it holds both ", *found, " and ", name, "; save the one that is meant as ", standard);
-    found = name;
-  }
-  return found;
+/// Integers that were saved as floats. Any others are left for `validate` to refuse.
+Tensor whole_if_possible(const Tensor& tensor) {
+  if (is_integer(tensor.dtype())) return tensor;
+  const Tensor whole = tensor.as(Dtype::int64);
+  return whole.values() == tensor.values() ? whole : tensor;
 }
 
 class DumpReader {
  public:
-  DumpReader(const Document& document, const Attributes& settings) : document_(document) {
-    require_known_version(document);
-    for (const std::string& name : setting_names()) {
-      if (const auto stored = stored_name(document.attributes, name))
-        settings_.attributes[name] = document.attributes.at(*stored);
-      else if (const auto array = stored_name(document.arrays, name))
-        settings_.attributes[name] = only_value(*array);
-    }
-    declares_op_ = settings_.attributes.contains("op");
-    for (const auto& [name, value] : settings) settings_.attributes[name] = value;
-  }
+  DumpReader(const Document& document, const Attributes& settings, bool with_outputs)
+      : inventory_(document, settings), with_outputs_(with_outputs) {}
 
-  Dump read(bool with_outputs) {
-    read_options();
-    const OpSpec& op = spec(problem().op);
-    for (const ArraySpec& array : op.inputs) take(array, problem().inputs);
-    for (const ArraySpec& array : op.outputs) {
-      if (with_outputs && array.role != Role::stage) take(array, dump_.outputs);
-    }
-    if (op.is_loss()) untangle_axes();
-    if (settings_.attributes.contains("dtype")) round_to(parse_real_dtype(settings_.text("dtype")));
-    if (op.is_loss() && problem().options.blank < 0) count_blank_from_end();
+  Dump read() {
+    refuse_batch_in_group(inventory_);
+    read_settings();
+    read_arrays();
+    if (op().is_loss()) untangle_logits();
+    read_lengths(names::input_lengths, op().inputs.front().name);
+    read_lengths(names::target_lengths, op().is_loss() ? names::targets : names::symbol_occupancy);
+    if (op().is_loss()) untangle_targets_and_weights();
+    if (settings_.attributes.contains("dtype")) round_to(dtype_named(settings_.text("dtype")));
+    if (op().is_loss() && problem().options.blank < 0) read_negative_blank();
     validate(problem());
     problem() = with_dtype(problem(), problem().dtype());
-    if (op.is_loss()) read_reduction();
-    if (with_outputs) check_outputs();
-    const std::string logits_name = stored_name(document_.arrays, "logits").value_or("");
-    if (logits_name.ends_with("probs") && !settings_.attributes.contains("normalize"))
-      decide_normalisation(logits_name);
+    look_for_absent_arrays();
+    if (op().is_loss()) read_reduction();
+    check_outputs();
+    const std::string logits_name = paths_.contains(names::logits) ? paths_.at(names::logits) : "";
+    if (in_lower_case(logits_name).ends_with("probs") && !settings_.attributes.contains("normalize"))
+      decide_normalisation(dump_, logits_name);
+    if (!settings_.attributes.contains("dtype")) note_hidden_half_precision(dump_);
+    note_what_is_left();
     return dump_;
   }
 
  private:
   Problem& problem() { return dump_.problem; }
+  [[nodiscard]] const OpSpec& op() const { return spec(dump_.problem.op); }
+  /// A setting that is a word.
+  [[nodiscard]] std::string word(const std::string& name) const { return in_lower_case(settings_.text(name)); }
 
-  [[nodiscard]] Scalar only_value(const std::string& name) const {
-    const Tensor& tensor = document_.arrays.at(name);
-    if (tensor.size() != 1) refuse(name, " has shape ", to_string(tensor.shape()), "; expected one value");
-    return is_integer(tensor.dtype()) ? Scalar(tensor.integer(0)) : Scalar(tensor.get(0));
+  void read_setting(const std::string& name) {
+    if (const std::optional<Scalar> value = inventory_.setting(name)) settings_.attributes[name] = *value;
   }
 
-  void read_options() {
-    if (!settings_.attributes.contains("op"))
-      refuse("op is missing; add --set op=NAME, with ctc, rnnt, rnnt_simple, rnnt_pruned or tdt");
-    problem().op = parse_op(settings_.text("op"));
-    if (spec(problem().op).is_loss() && !settings_.attributes.contains("blank")) {
-      refuse("blank is missing, and libraries disagree on it; add --set blank=0, or blank=-1 for the last class");
+  [[noreturn]] void refuse_missing_op() {
+    // Logits that cannot be read are the worse news, and no setting helps with that.
+    const ArraySpec& logits = all_ops().front().inputs.front();
+    if (const auto path = inventory_.find(logits)) std::ignore = inventory_.read(*path, logits);
+    refuse_misnamed_settings(inventory_, settings_.attributes, nullptr);
+    std::vector<std::string> losses;
+    for (const OpSpec& known : all_ops()) {
+      if (known.is_loss()) losses.push_back(known.name);
     }
-    for (const std::string& name : option_names()) {
-      if (settings_.attributes.contains(name)) set_option(problem().options, name, settings_.attributes.at(name));
+    refuse(fmt::format("op is missing; add --set op=NAME, with one of {}", fmt::join(losses, ", ")));
+  }
+
+  void read_settings() {
+    for (const std::string& name : setting_names()) {
+      if (std::ranges::count(option_names(), name) == 0) read_setting(name);
+    }
+    if (!settings_.attributes.contains("op")) refuse_missing_op();
+    problem().op = op_named(settings_.text("op"));
+    for (const std::string& name : option_names()) read_option(name);
+    refuse_misnamed_settings(inventory_, settings_.attributes, &op());
+    if (op().is_loss() && !settings_.attributes.contains("blank"))
+      refuse("blank is missing, and libraries disagree on it; add --set blank=0, or blank=-1 for the last class");
+    const std::string unit = word("length_unit");
+    if (!unit.empty() && unit != "count" && unit != "fraction")
+      refuse_unknown("length_unit", unit, {"count", "fraction"});
+  }
+
+  void read_option(const std::string& name) {
+    const bool applies = name == "blank" || std::ranges::count(op().options, name) > 0;
+    const bool is_from_file = !inventory_.is_set(name);
+    // An array named `sigma` is nothing to CTC.
+    if (!applies && is_from_file && !inventory_.holds_one_value(name)) return;
+    read_setting(name);
+    if (!settings_.attributes.contains(name)) return;
+    const Scalar& value = settings_.attributes.at(name);
+    const bool is_text = std::holds_alternative<std::string>(value);
+    try {
+      set_option(problem().options, name, is_text ? parse_scalar(word(name)) : value);
+      if (!applies && changed_options(problem().options).contains(name))
+        refuse(name, " is ", to_string(value), ", but ", name, " has no meaning for ", op().name);
+    } catch (const InputError& error) {
+      refuse(error.what(), is_from_file ? ". If it is unrelated, add " + set_flag("ignore", name) : "");
+    }
+  }
+
+  void read_arrays() {
+    for (const std::string& name : array_names()) {
+      if (inventory_.is_set(name) && op().find(name) == nullptr)
+        refuse("--set ", name, ": ", op().name, " has no array of that name");
+    }
+    for (const ArraySpec& array : op().inputs) take(array, problem().inputs);
+    for (const ArraySpec& array : op().outputs) {
+      if (with_outputs_ && array.role != Role::stage) take(array, dump_.outputs);
+      if (!with_outputs_) inventory_.pass_over(array.name);
+    }
+    for (const ArraySpec& array : op().inputs) {
+      if (!array.optional && !problem().inputs.contains(array.name)) refuse_missing_input(inventory_, op(), array);
     }
   }
 
   void take(const ArraySpec& array, Arrays& into) {
-    const std::optional<std::string> name = stored_name(document_.arrays, array.name);
-    if (!name) return;
-    Tensor tensor = document_.arrays.at(*name);
-    if (*name != array.name) dump_.notes.push_back("read " + *name + " as " + array.name);
-    if (array.role == Role::integer && !is_integer(tensor.dtype())) {
-      const Tensor whole = tensor.as(Dtype::int64);
-      if (whole.values() == tensor.values()) tensor = whole;
-    }
-    if (array.role == Role::weights && is_integer(tensor.dtype())) tensor = tensor.as(Dtype::float64);
+    const std::optional<std::string> path = inventory_.find(array);
+    if (!path) return;
+    paths_[array.name] = *path;
+    Tensor tensor = inventory_.read(*path, array);
+    if (inventory_.local_name(*path) != array.name) dump_.notes.push_back("read " + *path + " as " + array.name);
+    const bool is_lengths = array.role == Role::integer && array.is_per_sequence();
+    if (array.role == Role::integer && !is_lengths) tensor = whole_if_possible(tensor);
+    if ((array.role == Role::weights || array.role == Role::loss) && is_integer(tensor.dtype()))
+      tensor = tensor.as(Dtype::float64);
     const bool is_column = tensor.shape().size() == 2 && tensor.shape()[1] == 1;
-    if (array.axes == "B" && (is_column || (tensor.shape().empty() && array.role == Role::integer)))
+    if (array.is_per_sequence() && (is_column || (tensor.shape().empty() && is_lengths)))
       tensor = tensor.reshaped({tensor.size()});
     into[array.name] = tensor;
   }
 
-  /// Time-major or unbatched CTC logits, concatenated targets, and one grad_loss for the whole batch.
-  void untangle_axes() {
-    Arrays& inputs = problem().inputs;
-    if (!inputs.contains("input_lengths") || !inputs.contains("target_lengths") || !inputs.contains("targets")) return;
-    const Index batch = inputs.at("input_lengths").size();
-    if (inputs.contains("logits")) {
-      const Shape shape = inputs.at("logits").shape();
-      if (problem().op == Op::ctc && shape.size() == 2 && batch == 1) {
-        change_logits([&](const Tensor& tensor) { return tensor.reshaped({1, shape[0], shape[1]}); });
-      } else if (shape.size() >= 3 && is_time_major(shape, batch)) {
-        std::vector<std::size_t> order{1, 0, 2, 3};
-        order.resize(std::min<std::size_t>(shape.size(), 4));
-        if (order.size() == shape.size()) change_logits([&](const Tensor& tensor) { return tensor.transposed(order); });
-        dump_.notes.emplace_back("read the logits as time-major");
-      }
+  /// Time-major logits or gradient, and unbatched CTC logits.
+  void untangle_logits() {
+    if (!problem().inputs.contains(names::logits)) return;
+    const Index batch = problem()[names::input_lengths].size();
+    const Shape shape = problem()[names::logits].shape();
+    const auto grad = dump_.outputs.find(names::grad);
+    if (grad != dump_.outputs.end() && grad->second.shape() != shape &&
+        grad->second.shape() == first_axes_swapped(shape)) {
+      grad->second = first_axes_swapped(grad->second);
+      dump_.notes.emplace_back("swapped the gradient's first two axes, to match the logits");
     }
-    if (inputs.at("targets").shape().size() == 1 && is_integer(inputs.at("targets").dtype())) split_targets(batch);
-    if (inputs.contains("grad_loss") && inputs.at("grad_loss").shape().empty()) {
-      inputs["grad_loss"] =
-          Tensor::of(Dtype::float64, {batch}, std::vector<double>(batch, inputs.at("grad_loss").get(0)));
+    if (op().customs.time_major && shape.size() == 2 && batch == 1) {
+      change_logits([&](const Tensor& tensor) { return tensor.reshaped({1, shape[0], shape[1]}); });
+    } else if (shape.size() >= 3 && is_time_major(shape, batch)) {
+      change_logits([](const Tensor& tensor) { return first_axes_swapped(tensor); });
+      dump_.notes.emplace_back("read the logits as time-major");
+    }
+  }
+
+  /// Lengths that were saved as floats are counts, or, as in SpeechBrain, fractions of an axis of the array `padded`.
+  void read_lengths(const std::string& name, const std::string& padded) {
+    if (!problem().inputs.contains(name) || is_integer(problem()[name].dtype())) return;
+    Tensor& lengths = problem().inputs.at(name);
+    std::vector<double> values = lengths.values();
+    const bool may_be_fractions = std::ranges::all_of(values, [](double value) { return value >= 0 && value <= 1; });
+    lengths = whole_if_possible(lengths);
+    if (!may_be_fractions || word("length_unit") == "count") return;
+
+    const Shape& shape = problem()[padded].shape();
+    if (shape.empty()) return;
+    const bool is_concatenated = shape.size() < 2 && lengths.size() != 1;
+    const Index axis = name == names::input_lengths && shape.size() > 1 ? shape[1] : shape.back();
+    // SpeechBrain multiplies in float32, and rounds halves to even.
+    for (double& value : values) value = std::nearbyint(static_cast<float>(value) * static_cast<float>(axis));
+    if (is_integer(lengths.dtype()) && values == lengths.values()) return;  // The two readings agree.
+    if (word("length_unit").empty()) {
+      refuse(paths_.at(name),
+             " holds floats from 0 to 1, which is ambiguous; add --set length_unit=fraction if they are ",
+             "relative to the padded length, as in SpeechBrain, or --set length_unit=count if they are absolute");
+    }
+    if (is_concatenated) refuse(name, " holds fractions, but ", padded, " has no padded length that they could be of");
+    lengths = Tensor::of(Dtype::int64, lengths.shape(), values);
+    dump_.notes.push_back(fmt::format("read {} as fractions of {}", name, axis));
+  }
+
+  /// Concatenated targets, and one grad_loss for the whole batch.
+  void untangle_targets_and_weights() {
+    Arrays& inputs = problem().inputs;
+    const Index batch = inputs.at(names::input_lengths).size();
+    if (inputs.at(names::targets).shape().size() == 1 && is_integer(inputs.at(names::targets).dtype()))
+      split_targets(batch);
+    if (inputs.contains(names::grad_loss) && inputs.at(names::grad_loss).shape().empty()) {
+      inputs[names::grad_loss] =
+          Tensor::of(Dtype::float64, {batch}, std::vector<double>(batch, inputs.at(names::grad_loss).get(0)));
     }
   }
 
   bool is_time_major(const Shape& shape, Index batch) {
-    const std::string layout = settings_.text("layout");
-    if (layout == "time_major" || layout == "TBV") return true;
-    if (layout == "batch_major" || layout == "BTV") return false;
+    const std::string layout = word("layout");
+    if (layout == "time_major" || layout == "tbv") return true;
+    if (layout == "batch_major" || layout == "btv") return false;
     if (!layout.empty()) refuse_unknown("layout", layout, {"batch_major", "time_major"});
-    if (problem().op != Op::ctc || shape[1] != batch) return false;
+    if (!op().customs.time_major || shape[1] != batch) return false;
     if (shape[0] != batch) return true;
-    const bool is_standard_file = declares_op_ && document_.arrays.contains("logits");
+    const bool is_standard_file =
+        inventory_.holds("op") && inventory_.local_name(paths_.at(names::logits)) == names::logits;
     if (batch <= 1 || is_standard_file) return false;
     refuse("the logits have shape ", to_string(shape), " and the batch has ", batch,
            " sequences, so either axis could be time; add --set layout=batch_major or --set layout=time_major");
   }
 
   void change_logits(const std::function<Tensor(const Tensor&)>& change) {
-    Tensor& logits = problem().inputs.at("logits");
-    if (dump_.outputs.contains("grad")) {
-      Tensor& grad = dump_.outputs.at("grad");
+    Tensor& logits = problem().inputs.at(names::logits);
+    if (dump_.outputs.contains(names::grad)) {
+      Tensor& grad = dump_.outputs.at(names::grad);
       if (grad.shape() != logits.shape())
         refuse("grad has shape ", to_string(grad.shape()), "; expected that of the logits, ",
                to_string(logits.shape()));
@@ -167,8 +233,8 @@ class DumpReader {
   }
 
   void split_targets(Index batch) {
-    const Tensor& joined = problem()["targets"];
-    const Tensor& lengths = problem()["target_lengths"];
+    const Tensor& joined = problem()[names::targets];
+    const Tensor& lengths = problem()[names::target_lengths];
     if (!is_integer(lengths.dtype()) || lengths.size() != batch) return;
     Index total = 0;
     Index longest = 0;
@@ -182,16 +248,17 @@ class DumpReader {
     if (total != joined.size() && batch != 1) {
       refuse("targets has one axis of ", joined.size(), " labels, but target_lengths adds up to ", total);
     }
-    const Tensor& positions = problem().inputs[problem().op == Op::rnnt_simple ? "lm" : "logits"];
-    const std::size_t axis = problem().op == Op::rnnt_simple ? 1 : 2;
-    if (problem().op != Op::ctc && problem().op != Op::rnnt_pruned && positions.shape().size() > axis) {
-      longest = std::max(longest, positions.shape()[axis] - 1);
+    // An input with an axis of U + 1 positions says how far the targets are padded.
+    if (const ArraySpec* array = op().input_with(Axis::positions)) {
+      const Shape& shape = problem()[array->name].shape();
+      const Index axis = std::ranges::find(array->axes, Axis::positions) - array->axes.begin();
+      if (axis < std::ssize(shape)) longest = std::max(longest, shape[axis] - 1);
     }
     Tensor padded(Dtype::int64, {batch, longest});
     for (Index b = 0, next = 0; b < batch; ++b) {
       for (Index u = 0; u < lengths.integer(b); ++u) padded.set(b * longest + u, joined.get(next++));
     }
-    problem().inputs["targets"] = padded;
+    problem().inputs[names::targets] = padded;
     dump_.notes.emplace_back("read the targets as concatenated");
   }
 
@@ -202,24 +269,48 @@ class DumpReader {
     }
   }
 
-  void count_blank_from_end() {
-    const Index blank = std::exchange(problem().options.blank, 0);
-    validate_shapes(problem());
-    const Index classes = problem().sizes().classes;
-    problem().options.blank = blank >= -classes ? classes + blank : blank;
+  void read_negative_blank() {
+    const Index blank = problem().options.blank;
+    count_blank_from_end(problem());
     dump_.notes.push_back("read blank " + std::to_string(blank) + " as class " +
                           std::to_string(problem().options.blank));
   }
 
+  void look_for_absent_arrays() {
+    std::vector<Absent> absent;
+    const auto consider = [&](const ArraySpec& array) {
+      if (paths_.contains(array.name) || inventory_.is_set(array.name) || array.role == Role::stage) return;
+      const Shape shape = array.shape(problem().sizes());
+      std::vector<Shape> shapes{shape, array.is_per_sequence() ? Shape{shape[0], 1} : first_axes_swapped(shape)};
+      if (array.name == names::grad) shapes.push_back(inventory_.at(paths_.at(names::logits)).shape);
+      absent.push_back({.array = &array, .shapes = shapes});
+    };
+    std::ranges::for_each(op().inputs, consider);
+    if (with_outputs_) std::ranges::for_each(op().outputs, consider);
+    const bool is_reduced = !word("reduction").empty() && word("reduction") != "none";
+    refuse_misnamed_arrays(inventory_, op(), absent, is_reduced || dump_.outputs.empty());
+  }
+
+  void note_what_is_left() {
+    dump_.notes.insert(dump_.notes.end(), inventory_.choices().begin(), inventory_.choices().end());
+    const std::string unread = list_unread(inventory_);
+    if (unread.empty()) return;
+    if (with_outputs_ && dump_.outputs.empty())
+      refuse("it holds no loss and no gradient to judge; ", unread, ". To run its problem, use verify --input");
+    dump_.notes.push_back(unread);
+  }
+
   void read_reduction() {
     const Index batch = problem().sizes().batch;
-    const std::string reduction = settings_.text("reduction");
+    std::string reduction = word("reduction");
+    if (reduction == "mean_batch") reduction = "batch_mean";  // NeMo's word for it.
     const std::vector<std::string> known{"none", "sum", "mean", "batch_mean"};
     if (!reduction.empty() && std::ranges::count(known, reduction) == 0) refuse_unknown("reduction", reduction, known);
-    const auto loss = dump_.outputs.find("loss");
+    const auto loss = dump_.outputs.find(names::loss);
     const bool is_one_number =
         loss != dump_.outputs.end() && loss->second.size() == 1 && loss->second.shape() != Shape{batch};
-    if (reduction.empty() && is_one_number && (batch != 1 || (problem().op == Op::ctc && problem().symbols(0) > 1))) {
+    if (reduction.empty() && is_one_number &&
+        (batch != 1 || (op().customs.mean_divides_by_length && problem().symbols(0) > 1))) {
       refuse("loss is one number for a batch of ", batch,
              "; add --set reduction=sum, reduction=mean (PyTorch's CTC also ",
              "divides by each target's length) or reduction=batch_mean");
@@ -230,57 +321,27 @@ class DumpReader {
     std::vector<double> weights(batch, reduction == "sum" ? 1 : 1 / static_cast<double>(batch));
     Tensor grad_loss(Dtype::float64, {batch});
     for (Index b = 0; b < batch; ++b) {
-      if (reduction == "mean" && problem().op == Op::ctc)
+      if (reduction == "mean" && op().customs.mean_divides_by_length)
         weights[b] /= static_cast<double>(std::max<Index>(problem().symbols(b), 1));
       grad_loss.set(b, weights[b] * problem().grad_loss(b));
     }
-    problem().inputs["grad_loss"] = grad_loss.as(working_dtype(problem().dtype()));
+    problem().inputs[names::grad_loss] = grad_loss.as(working_dtype(problem().dtype()));
     if (loss != dump_.outputs.end() && loss->second.size() == 1) dump_.reduction = weights;
   }
 
   void check_outputs() {
     for (const auto& [name, tensor] : dump_.outputs) {
       const Shape shape = spec(problem().op).find(name)->shape(problem().sizes());
-      if (tensor.shape() == shape || (name == "loss" && dump_.reduction)) continue;
+      if (tensor.shape() == shape || (name == names::loss && dump_.reduction)) continue;
       refuse(name, " has shape ", to_string(tensor.shape()), "; expected ", to_string(shape));
     }
   }
 
-  /// Log-probabilities give the same loss with or without a softmax, but not the same gradient. The data tells which:
-  /// without a softmax, no element of the gradient has the sign of grad_loss.
-  void decide_normalisation(const std::string& name) {
-    const Tensor logits = with_padding_values(problem(), std::nan(""), 0)["logits"];
-    const Sizes sizes = problem().sizes();
-    const Index row_size = logits.shape().back();
-    const double tolerance = 1e-3 + 32 * facts(logits.dtype()).unit_roundoff;
-    std::vector<double> row(sizes.classes);
-    for (Index first = 0; first < logits.size(); first += row_size) {
-      logits.read(first, row);
-      double sum = 0;
-      for (const double score : row) sum += std::exp(score);
-      if (!(std::abs(sum - 1) > tolerance)) continue;
-      Shape place = unravel(first, logits.shape());
-      place.pop_back();
-      refuse("the probabilities in ", name, to_string(place), " (batch first) add up to ", sum,
-             "; add --set normalize=0 to take them as they are, or --set normalize=1 to apply a softmax");
-    }
-    if (!dump_.outputs.contains("grad") || problem().op == Op::tdt) return;
-    const Tensor& grad = dump_.outputs.at("grad");
-    double with_sign = 0;
-    double against = 0;
-    for (Index i = 0, per_sequence = grad.size() / std::max<Index>(sizes.batch, 1); i < grad.size(); ++i) {
-      const double value = grad.get(i) * problem().grad_loss(i / per_sequence);
-      if (std::isfinite(value)) (value > 0 ? with_sign : against) += std::abs(value);
-    }
-    if (with_sign > 0 || against == 0) return;
-    problem().options.normalize = false;
-    dump_.notes.push_back("read the gradient as that of " + name +
-                          " itself (normalize=0), since it has no softmax term");
-  }
-
-  const Document& document_;
+  Inventory inventory_;
+  bool with_outputs_;
   Document settings_;
-  bool declares_op_ = false;
+  /// Where each array was found.
+  std::map<std::string, std::string> paths_;
   Dump dump_;
 };
 
@@ -294,7 +355,8 @@ void require_known_version(const Document& document) {
 }
 
 Dump to_dump(const Document& document, const Attributes& settings, bool with_outputs) {
-  return DumpReader(document, settings).read(with_outputs);
+  require_known_version(document);
+  return DumpReader(document, settings, with_outputs).read();
 }
 
 Document to_document(const Problem& problem, const Arrays& outputs) {
@@ -304,18 +366,6 @@ Document to_document(const Problem& problem, const Arrays& outputs) {
   if (facts(problem.dtype()).bytes == 2) document.attributes["dtype"] = facts(problem.dtype()).name;
   document.arrays.insert(outputs.begin(), outputs.end());
   return document;
-}
-
-Attributes parse_settings(const std::vector<std::string>& assignments) {
-  Attributes settings;
-  for (const std::string& assignment : assignments) {
-    const std::size_t equals = assignment.find('=');
-    if (equals == std::string::npos) refuse("--set ", assignment, ": expected NAME=VALUE, such as blank=0");
-    const std::string name = assignment.substr(0, equals);
-    if (std::ranges::count(setting_names(), name) == 0) refuse_unknown("setting", name, setting_names());
-    settings[name] = parse_scalar(assignment.substr(equals + 1));
-  }
-  return settings;
 }
 
 }  // namespace losscheck

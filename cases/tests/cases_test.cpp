@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "cases/catalogue.h"
 #include "cases/errors.h"
 #include "cases/files/document.h"
+#include "cases/generate/catalogue.h"
 #include "cases/transform.h"
 
 namespace losscheck {
@@ -45,6 +45,24 @@ TEST_CASE("validation names the field, the index and the value") {
   Problem problem = small_pruned();
   problem.inputs.at(name).set(index, value);
   CHECK(complaint(problem) == message);
+}
+
+TEST_CASE("big blanks need room below the blank, take a frame or more, and are no labels") {
+  const auto with = [](Index blank, const std::vector<double>& durations, double label) {
+    return complaint({Op::rnnt_multi_blank,
+                      {.blank = blank},
+                      {{"logits", Tensor(Dtype::float32, {1, 1, 2, 5})},
+                       {"big_blank_durations", Tensor::of(Dtype::int32, {std::ssize(durations)}, durations)},
+                       {"targets", Tensor::of(Dtype::int32, {1, 1}, {label})},
+                       {"input_lengths", Tensor::of(Dtype::int32, {1}, {1})},
+                       {"target_lengths", Tensor::of(Dtype::int32, {1}, {1})}}});
+  };
+  CHECK(with(4, {3, 1, 3}, 0).empty());
+  CHECK(with(2, {2, 4}, 3).empty());
+  CHECK(with(4, {2, 4}, 2) == "targets[0, 0] is 2, a blank; expected 0 to 1 (vocabulary 5, blanks 2 to 4)");
+  CHECK(with(1, {2, 4}, 3) == "blank is 1; expected 2 to 4 (vocabulary 5, with 2 more blanks below it)");
+  CHECK(with(4, {2, 0}, 0) == "big_blank_durations[1] is 0; expected 1 to 1000000000 frames");
+  CHECK(with(4, {}, 0) == "big_blank_durations is empty; rnnt_multi_blank needs at least one");
 }
 
 TEST_CASE("options without a meaning are refused by name") {
@@ -99,7 +117,7 @@ TEST_CASE("a seed fixes a problem, and only seeded recipes depend on it") {
 TEST_CASE("trimming and regrowing a random problem keeps its valid part") {
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     const Problem problem = generate(random_recipe(seed), seed, Dtype::float32);
-    if (problem.couples_batch() || problem.op == Op::prune_gather) continue;
+    if (!problem.keeps(Law::independent_sequences) || problem.op == Op::prune_gather) continue;
     const Problem small = trimmed(problem);
     CHECK(complaint(small).empty());
     Arrays regrown =

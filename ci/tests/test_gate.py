@@ -59,7 +59,7 @@ def test_a_known_failure_needs_a_reason(verify):
 def test_shards_add_up_to_the_whole_run(verify):
     run = "--candidate fault:empty_target_zero --case tiny --case uniform --case empty_reference/ctc --dtype float32"
     for shard in "123":
-        verify(f"{run} --shard {shard}/3 --out {shard}", status=None)
+        verify(f"{run} --shard {shard}/3 --out {shard}", status=(0, 1))
     verify("merge 1 2 3 --json merged.json", status=1)
     verify(f"{run} --json whole.json", status=1)
     merged, whole = (
@@ -70,7 +70,7 @@ def test_shards_add_up_to_the_whole_run(verify):
 
     assert "shard 3 of 3 is missing" in verify("merge 1 2", status=2)
     assert "shard 2 is doubled" in verify("merge 1 2 2 3", status=2)
-    verify(f"{run} --seeds 3 --shard 3/3 --out other", status=None)
+    verify(f"{run} --seeds 3 --shard 3/3 --out other", status=(0, 1))
     assert "different configuration" in verify("merge 1 2 other", status=2)
     results = Path("3/shard-3-of-3.json")
     finished = json.loads(results.read_text())

@@ -56,7 +56,7 @@ def use_from_cmake(shell, root, component, find, *options):
     )
     shell("cmake", "--build", folder / "build")
     if component == "kernels":
-        assert "workspace: " in shell(f"{folder}/build/user", status=None)  # The rest of it needs a GPU.
+        assert "workspace: " in shell(f"{folder}/build/user", status=(0, 1))  # The rest of it needs a GPU.
     else:
         shell(f"{folder}/build/user")
 

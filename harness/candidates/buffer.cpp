@@ -24,20 +24,36 @@ Shape strides_for(Layout layout, Dtype dtype, Shape shape) {
 
 }  // namespace
 
-Buffer::Buffer(const kernels::Device* device, Dtype element, Shape sizes, const Conditions& conditions, void* stream)
+Placing placing_for(Dtype dtype, const Shape& shape, const Conditions& conditions) {
+  const Index element_bytes = facts(dtype).bytes;
+  const Index guard = conditions.poison != 0 ? guard_bytes : 0;
+  Placing placing{
+      .strides = strides_for(conditions.layout, dtype, shape), .start = guard, .bytes = 0, .poison = conditions.poison};
+  if (conditions.layout == Layout::unaligned) placing.start += element_bytes;
+  // The gaps of a strided array must never look like data.
+  if (conditions.layout == Layout::strided && placing.poison == 0) placing.poison = huge_poison;
+
+  Index span = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) span += (shape[axis] - 1) * placing.strides[axis];
+  if (element_count(shape) == 0) span = 0;
+  placing.bytes = placing.start + span * element_bytes + guard;
+  return placing;
+}
+
+Buffer::Buffer(const kernels::Device* device, Dtype element, const Shape& sizes, const Conditions& conditions,
+               void* stream)
+    : Buffer(device, element, sizes, placing_for(element, sizes, conditions), stream) {}
+
+Buffer::Buffer(const kernels::Device* device, Dtype element, Shape sizes, const Placing& placing, void* stream)
     : dtype(element),
       shape(std::move(sizes)),
-      strides(strides_for(conditions.layout, dtype, shape)),
+      strides(placing.strides),
       device_(device),
       stream_(stream),
-      // The gaps of a strided array must never look like data.
-      poison_(conditions.poison == 0 && conditions.layout == Layout::strided ? huge_poison : conditions.poison) {
-  const Index guard = conditions.poison != 0 ? guard_bytes : 0;
-  Index span = element_count(shape) == 0 ? 0 : 1;
-  for (std::size_t axis = 0; span > 0 && axis < shape.size(); ++axis) span += (shape[axis] - 1) * strides[axis];
-  start_ = guard + (conditions.layout == Layout::unaligned ? facts(dtype).bytes : 0);
-  bytes_ = start_ + span * facts(dtype).bytes + guard;
-  is_plain_ = strides == dense_strides(shape);
+      poison_(placing.poison),
+      start_(placing.start),
+      bytes_(placing.bytes),
+      is_plain_(strides == dense_strides(shape)) {
   if (device_ == nullptr) {
     const auto host = std::make_shared<std::vector<std::byte>>(bytes_, static_cast<std::byte>(poison_));
     memory_ = {host, host->data()};

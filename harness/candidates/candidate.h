@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
-#include "reports/finding.h"
+#include "harness/candidates/promises.h"
+#include "harness/judging/compare.h"
 
 namespace losscheck {
 
@@ -16,6 +18,17 @@ enum class Layout {
   host_indices,  ///< Integers stay on the host while the logits are on the device.
   far_indices,   ///< Integers are on another device.
   in_place,      ///< The gradient overwrites the logits.
+};
+/// True for the layouts that the promise `any_layout` covers.
+[[nodiscard]] inline bool is_about_strides_or_widths(Layout layout) {
+  return layout == Layout::time_major || layout == Layout::strided || layout == Layout::unaligned ||
+         layout == Layout::wide_indices;
+}
+template <>
+struct Ids<Layout> {
+  static constexpr const char* noun = "layout";
+  static constexpr std::array ids{"dense",        "time_major",   "strided",     "unaligned",
+                                  "wide_indices", "host_indices", "far_indices", "in_place"};
 };
 
 /// Bytes that outputs, workspaces and guard bands are filled with beforehand.
@@ -32,16 +45,36 @@ struct Conditions {
   std::uint64_t schedule = 0;
 };
 
-struct Outcome {
-  enum class Kind { computed, unsupported, error, crash, timeout, out_of_memory };
-  Kind kind = Kind::computed;
-  std::string message;
-  Arrays outputs;
-  std::string damage;   ///< What it wrote that it should not have.
-  std::string route;    ///< The backend that it took, if it has several.
-  std::string printed;  ///< What it wrote to standard output.
+/// A write that a candidate should not have made.
+struct Damage {
+  std::string array;
+  bool inside = false;  ///< In an input itself, not around an array.
+};
 
-  [[nodiscard]] static Outcome failure(Kind why, std::string text) { return {why, std::move(text), {}, {}, {}, {}}; }
+struct Outcome {
+  enum class Kind {
+    computed,
+    unsupported,      ///< Its interface does not take this op, dtype, option or layout.
+    refused,          ///< Its own code says that it does not handle this.
+    not_implemented,  ///< A library that it calls says so, which is an error unless plain problems fare alike.
+    no_backward,      ///< The same, but from the backward pass of a loss that it did compute.
+    cannot_run,       ///< Some of its code does not compile or import.
+    error,
+    crash,
+    timeout,
+    out_of_memory,
+  };
+  Kind kind = Kind::computed;
+  std::string message{};
+  std::string exception{};  ///< The type of what it threw, or how its process ended.
+  Arrays outputs{};
+  std::optional<ReducedLoss> reduced_loss{};  ///< A dump may have this in place of the output `loss`.
+  std::vector<Damage> damage{};
+  std::string route{};    ///< The backend that it took, if it has several.
+  std::string printed{};  ///< What it wrote to standard output.
+
+  [[nodiscard]] bool is_unsupported() const { return kind == Kind::unsupported || kind == Kind::refused; }
+  [[nodiscard]] static Outcome failure(Kind why, std::string text) { return {.kind = why, .message = std::move(text)}; }
 };
 
 struct Timing {
@@ -56,12 +89,15 @@ class Candidate {
   struct Traits {
     std::string spec;
     std::string device = "cpu";
-    bool ours = false;       ///< Held to the strict budget, and to the same bits in any batch.
-    bool built_in = false;   ///< Our own code, so bad input is tried by default.
+    Promises promises{};
     bool reentrant = false;  ///< Keeps no state, so problems may go to it in any order, several at once.
     bool emulated = false;
-    bool attached = false;  ///< It lives in the process that started `verify`, so it cannot be started anew.
-    Environment environment;
+    bool stored = false;                           ///< It is a dump: one answer to one problem.
+    std::map<std::string, Dtype> saved_in_half{};  ///< A dump's outputs that were narrowed when it was saved.
+    std::string version{};                         ///< A hash of its code, unless that is part of this program.
+    std::vector<std::string> files{};              ///< Those that its code was read from.
+    std::vector<std::string> notices{};            ///< What its author should know, whatever the verdict.
+    Environment environment{};
   };
 
   virtual ~Candidate() = default;
@@ -79,31 +115,15 @@ class Candidate {
   Traits traits_;
 };
 
+/// Starts a candidate anew, in a process of its own.
+using Starter = std::function<std::unique_ptr<Candidate>()>;
+
 /// The options that foreign code is told of: those that differ from their defaults and bear on this op.
 [[nodiscard]] Attributes foreign_options(const Problem& problem);
 /// The problem with a `grad_loss` of ones, if it is a loss and has none.
 [[nodiscard]] Problem with_grad_loss(Problem problem);
 
-/// What the command line says about where candidates run.
-struct Placement {
-  std::string device = "auto";
-  std::string python = "python3";
-  std::optional<double> timeout;
-};
-
-/// Turns `auto` into "cpu" or "cuda:0". Throws CannotTest if a GPU is called for and none works.
-[[nodiscard]] std::string resolve_device(const std::string& asked);
-
-/// The candidate that `spec` names. Foreign code gets a worker process.
-[[nodiscard]] std::unique_ptr<Candidate> make_candidate(const std::string& spec, const Placement& placement);
-/// The same, always in a new process.
-[[nodiscard]] std::unique_ptr<Candidate> make_worker_candidate(const std::string& spec, const Placement& placement);
-/// A built-in candidate or a plug-in, in this process.
-[[nodiscard]] std::unique_ptr<Candidate> make_local_candidate(const std::string& spec, const std::string& device);
-
-/// True if `spec` names no file, so that a report may select it.
-[[nodiscard]] bool is_named_candidate(const std::string& spec);
-/// Each SPEC with a description.
-[[nodiscard]] std::vector<std::pair<std::string, std::string>> candidate_list();
+/// Calls `once`, which returns the time that it took, to warm up and then for about `seconds`.
+[[nodiscard]] std::vector<double> repeat_timing(double seconds, const std::function<double()>& once);
 
 }  // namespace losscheck

@@ -8,18 +8,18 @@ namespace losscheck {
 namespace {
 
 /// Collects the outputs, and under poison notes any write outside them.
-Outcome collect(const Call& call) {
+Outcome collect(const StagedCall& call) {
   Outcome outcome;
   const bool inspect = call.conditions.poison != 0 || call.conditions.layout == Layout::strided;
-  const auto note = [&](const std::string& damage) { outcome.damage += (outcome.damage.empty() ? "" : "; ") + damage; };
   for (const auto& [name, buffer] : call.buffers) {
     const bool is_input = call.problem.inputs.contains(name);
     const bool is_output = !is_input && spec(call.problem.op).find(name) != nullptr;
     if (!is_output && !inspect) continue;
     const Tensor values = buffer->download();
     if (is_output) outcome.outputs[name] = values;
-    if (inspect && !buffer->is_intact_around(values)) note("it wrote outside " + name);
-    if (is_input && !values.same_bits(call.problem[name].as(buffer->dtype))) note("it changed its input " + name);
+    if (inspect && !buffer->is_intact_around(values)) outcome.damage.push_back({.array = name, .inside = false});
+    if (is_input && !values.same_bits(call.problem[name].as(buffer->dtype)))
+      outcome.damage.push_back({.array = name, .inside = true});
   }
   return outcome;
 }
@@ -39,9 +39,9 @@ NativeCandidate::NativeCandidate(std::shared_ptr<const kernels::Device> device) 
   traits_.environment = device_->properties();
 }
 
-Call NativeCandidate::stage(const Problem& problem, const Conditions& conditions, const std::set<std::string>& optional,
-                            void* stream) const {
-  Call call{problem, conditions, {}, stream};
+StagedCall NativeCandidate::stage(const Problem& problem, const Conditions& conditions,
+                                  const std::set<std::string>& optional, void* stream) const {
+  StagedCall call{problem, conditions, {}, stream};
   const Sizes sizes = problem.sizes();
   Conditions dense = conditions;
   dense.layout = Layout::dense;
@@ -68,14 +68,14 @@ Call NativeCandidate::stage(const Problem& problem, const Conditions& conditions
   for (const ArraySpec& array : spec(problem.op).outputs) {
     const bool is_extra = array.role == Role::occupancy || array.role == Role::stage;
     if (is_extra && (!optional.contains(array.name) || (array.role == Role::stage && !conditions.stages))) continue;
-    if (array.name == "grad" && conditions.layout == Layout::in_place) {
-      call.buffers["grad"] = call.buffers.at("logits");
+    if (array.name == names::grad && conditions.layout == Layout::in_place) {
+      call.buffers[names::grad] = call.buffers.at(names::logits);
       continue;
     }
     add(array.name, device_.get(), array.dtype(problem.dtype()), array.shape(sizes),
         is_extra || array.role == Role::loss ? dense : conditions);
   }
-  if (traits_.ours) add("status", device_.get(), Dtype::int32, {sizes.batch}, dense);
+  if (has_status_) add("status", device_.get(), Dtype::int32, {sizes.batch}, dense);
   add("workspace", device_.get(), Dtype::int32, {static_cast<Index>(workspace_bytes(call) + 3) / 4}, dense);
   return call;
 }
@@ -87,7 +87,7 @@ Outcome NativeCandidate::attempt(const Problem& problem, const Conditions& condi
     throw Declined{Outcome::Kind::unsupported, "there is no second device"};
   device_->enter(conditions.schedule);
   const std::shared_ptr<void> stream = conditions.side_stream || conditions.graph ? device_->create_stream() : nullptr;
-  const Call call = stage(problem, conditions, optional, stream.get());
+  const StagedCall call = stage(problem, conditions, optional, stream.get());
   if (conditions.side_stream) {
     for (const auto& input : problem.inputs) call.buffers.at(input.first)->hold_back();
     device_->stall(call.stream);
@@ -102,7 +102,8 @@ Outcome NativeCandidate::attempt(const Problem& problem, const Conditions& condi
   try {
     inspect(call);
   } catch (const Declined& flagged) {
-    std::tie(outcome.kind, outcome.message) = std::pair(flagged.kind, flagged.message);
+    outcome.kind = flagged.kind;
+    outcome.message = flagged.message;
   }
   return outcome;
 }
@@ -128,9 +129,9 @@ Timing NativeCandidate::time(const Problem& problem, double seconds) {
   const Conditions plain;
   device_->enter(0);
   const Index input_bytes = problem[spec(problem.op).inputs.front().name].byte_count();
-  std::vector<Call> calls{stage(problem, plain, {}, nullptr)};
+  std::vector<StagedCall> calls{stage(problem, plain, {}, nullptr)};
   while (std::ssize(calls) < std::min(cache_bytes / std::max<Index>(input_bytes, 1) + 1, most_copies)) {
-    Call copy = stage(problem, plain, {}, nullptr);
+    StagedCall copy = stage(problem, plain, {}, nullptr);
     copy.buffers["workspace"] = calls[0].buffers.at("workspace");
     calls.push_back(copy);
   }

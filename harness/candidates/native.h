@@ -7,7 +7,7 @@
 namespace losscheck {
 
 /// A problem in a device's memory, with room for its outputs.
-struct Call {
+struct StagedCall {
   const Problem& problem;
   const Conditions& conditions;
   std::map<std::string, std::shared_ptr<Buffer>> buffers;
@@ -33,17 +33,18 @@ class NativeCandidate : public Candidate {
 
   /// Throws Declined for what it does not handle. Returns the optional outputs that it can give.
   [[nodiscard]] virtual std::set<std::string> accept(const Problem& problem, const Conditions& conditions) const = 0;
-  [[nodiscard]] virtual std::size_t workspace_bytes(const Call& call) const = 0;
+  [[nodiscard]] virtual std::size_t workspace_bytes(const StagedCall& call) const = 0;
   /// Queues the work on the call's stream. The call has a buffer named "workspace".
-  virtual void compute(const Call& call) = 0;
+  virtual void compute(const StagedCall& call) = 0;
   /// Looks at a finished call, and throws Declined if the device has flagged its input.
-  virtual void inspect(const Call& /*call*/) const {}
+  virtual void inspect(const StagedCall& /*call*/) const {}
 
   std::shared_ptr<const kernels::Device> device_;
+  bool has_status_ = false;  ///< Its calls get a buffer named "status", with an int32 for each sequence.
 
  private:
-  [[nodiscard]] Call stage(const Problem& problem, const Conditions& conditions, const std::set<std::string>& optional,
-                           void* stream) const;
+  [[nodiscard]] StagedCall stage(const Problem& problem, const Conditions& conditions,
+                                 const std::set<std::string>& optional, void* stream) const;
   [[nodiscard]] Outcome attempt(const Problem& problem, const Conditions& conditions);
 };
 

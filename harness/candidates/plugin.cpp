@@ -22,7 +22,7 @@ std::set<std::string> words(const char* list) {
 /// Owns what a losscheck_call points to.
 class PluginCall {
  public:
-  explicit PluginCall(const Call& call) {
+  explicit PluginCall(const StagedCall& call) {
     for (const auto& [name, buffer] : call.buffers) {
       if (name == "workspace") continue;
       losscheck_tensor& tensor = tensors_.emplace_back(
@@ -65,6 +65,7 @@ class PluginCandidate final : public NativeCandidate {
                   std::shared_ptr<const kernels::Device> device)
       : NativeCandidate(std::move(device)), plugin_(plugin) {
     traits_.spec = path;
+    traits_.files = {path};
     traits_.environment["plugin_hash"] = fingerprint(std::filesystem::path(path));
   }
 
@@ -82,19 +83,18 @@ class PluginCandidate final : public NativeCandidate {
     require(
         is_row_major || (plugin_.takes_any_layout != 0 && layout != Layout::in_place && layout != Layout::wide_indices),
         "this layout");
-    require(!conditions.graph, "graph capture");
     return words(plugin_.extra_outputs);
   }
 
-  [[nodiscard]] std::size_t workspace_bytes(const Call& call) const override {
+  [[nodiscard]] std::size_t workspace_bytes(const StagedCall& call) const override {
     return plugin_.workspace_bytes == nullptr ? 0 : plugin_.workspace_bytes(PluginCall(call).get());
   }
 
-  void compute(const Call& call) override {
+  void compute(const StagedCall& call) override {
     const char* message = nullptr;
     const losscheck_answer answer = plugin_.run(PluginCall(call).get(), &message);
     if (answer == LOSSCHECK_DONE) return;
-    throw Declined{answer == LOSSCHECK_UNSUPPORTED ? Outcome::Kind::unsupported : Outcome::Kind::error,
+    throw Declined{answer == LOSSCHECK_UNSUPPORTED ? Outcome::Kind::refused : Outcome::Kind::error,
                    message == nullptr ? "no reason given" : message};
   }
 

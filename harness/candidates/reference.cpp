@@ -10,9 +10,7 @@ namespace {
 
 class ReferenceCandidate final : public Candidate {
  public:
-  ReferenceCandidate() {
-    traits_ = {.spec = "reference", .ours = true, .built_in = true, .reentrant = true, .environment = {}};
-  }
+  ReferenceCandidate() { traits_ = {.spec = "reference", .promises = all_promises(), .reentrant = true}; }
 
   Outcome run(const Problem& problem, const Conditions& conditions) override {
     if (conditions.layout != Layout::dense)

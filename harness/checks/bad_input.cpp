@@ -9,6 +9,7 @@ namespace {
 
 /// Sets `count` elements of one input, from `first` on, to `value`, `value` + 1 and so on.
 struct Mutation {
+  std::string call;
   std::string array;
   Index sequence;
   Index first;
@@ -16,60 +17,74 @@ struct Mutation {
   Index count = 1;
 };
 
+/// Spoils the last label of the first sequence that has one.
+void add_bad_labels(const Problem& problem, std::vector<Mutation>& all) {
+  const Sizes sizes = problem.sizes();
+  const Blanks blanks = problem.blanks();
+  for (Index b = 0; b < sizes.batch; ++b) {
+    if (problem.symbols(b) == 0) continue;
+    const Index last = b * sizes.symbols + problem.symbols(b) - 1;
+    all.push_back({"label_too_large", names::targets, b, last, sizes.classes});
+    all.push_back({"label_negative", names::targets, b, last, -1});
+    all.push_back({"label_is_blank", names::targets, b, last, blanks.last});
+    if (blanks.count > 1) all.push_back({"label_is_other_blank", names::targets, b, last, blanks.first()});
+    return;
+  }
+}
+
 std::vector<Mutation> mutations(const Problem& problem) {
   const Sizes sizes = problem.sizes();
   std::vector<Mutation> all;
-  for (Index b = 0; spec(problem.op).is_loss() && b < sizes.batch; ++b) {
-    if (problem.symbols(b) == 0) continue;
-    for (const Index label : {sizes.classes, Index{-1}, problem.options.blank})
-      all.push_back({"targets", b, b * sizes.symbols + problem.symbols(b) - 1, label});
-    break;
-  }
+  if (spec(problem.op).is_loss()) add_bad_labels(problem, all);
   // The first sequence, whose neighbour's memory lies just past its own.
-  if (problem.op != Op::prune_gather) {
-    all.insert(all.end(), {{"input_lengths", 0, 0, sizes.frames + 1},
-                           {"input_lengths", 0, 0, -1},
-                           {"target_lengths", 0, 0, sizes.symbols + 1},
-                           {"target_lengths", 0, 0, -1}});
+  if (problem.has_lengths()) {
+    all.insert(all.end(), {{"frames_too_many", names::input_lengths, 0, 0, sizes.frames + 1},
+                           {"frames_negative", names::input_lengths, 0, 0, -1},
+                           {"symbols_too_many", names::target_lengths, 0, 0, sizes.symbols + 1},
+                           {"symbols_negative", names::target_lengths, 0, 0, -1}});
   }
-  if (problem.inputs.contains("ranges") && problem.frames(0) > 0) {
+  if (problem.has_windows() && problem.frames(0) > 0) {
     const Index last_frame = (problem.frames(0) - 1) * sizes.width;
-    all.push_back({"ranges", 0, last_frame, sizes.symbols + 3, sizes.width});
-    all.push_back({"ranges", 0, last_frame, -1, sizes.width});
-    if (sizes.width > 1) all.push_back({"ranges", 0, 1, problem.window_start(0, 0)});
+    all.push_back({"range_too_high", names::ranges, 0, last_frame, sizes.symbols + 3, sizes.width});
+    all.push_back({"range_negative", names::ranges, 0, last_frame, -1, sizes.width});
+    if (sizes.width > 1) all.push_back({"range_not_consecutive", names::ranges, 0, 1, problem.window_start(0, 0)});
   }
-  if (sizes.durations > 0) all.push_back({"durations", 0, 0, -1});
+  if (const ArraySpec* array = spec(problem.op).input_with(Axis::durations))
+    all.push_back({"duration_negative", array->name, 0, 0, -1});
   return all;
+}
+
+void try_mutation(Trial& trial, const Mutation& mutation) {
+  Problem bad = trial.problem;
+  Tensor& array = bad.inputs[mutation.array] = bad[mutation.array].clone();
+  for (Index i = 0; i < mutation.count; ++i) array.set(mutation.first + i, static_cast<double>(mutation.value + i));
+  const Step step{
+      mutation.call,
+      fmt::format("{}{} set to {}", mutation.array, to_string(unravel(mutation.first, array.shape())), mutation.value),
+      Pattern{PatternId::accepts_bad, {mutation.array}}};
+  const std::optional<Call> call = trial.attempt(step, bad, nullptr, {});
+  if (!call) return;
+  const bool refused = call->outcome.kind == Outcome::Kind::error;
+  if (!refused && call->outcome.kind != Outcome::Kind::computed) {
+    trial.require_answer(*call);
+    return;
+  }
+
+  const auto loss = call->outputs().find(names::loss);
+  if (loss == call->outputs().end() || loss->second.size() <= mutation.sequence) {
+    if (!refused) trial.flag(*call, FindingKind::accepted_bad_input, "it gave no error");
+    return;
+  }
+  // Our kernels set a status, and promise a NaN loss with it.
+  const double value = loss->second.get(mutation.sequence);
+  if (!std::isnan(value))
+    trial.flag(*call, FindingKind::accepted_bad_input, fmt::format("it gave no error, and a loss of {:.9g}", value));
 }
 
 }  // namespace
 
-bool check_bad_input(Trial& trial) {
-  if (trial.problem.sizes().batch == 0) return false;
-  bool tried = false;
-  for (const Mutation& mutation : mutations(trial.problem)) {
-    Problem bad = trial.problem;
-    Tensor& array = bad.inputs[mutation.array] = bad[mutation.array].clone();
-    for (Index i = 0; i < mutation.count; ++i) array.set(mutation.first + i, static_cast<double>(mutation.value + i));
-    Outcome outcome = trial.candidate.run(bad, trial.scheduled({}));
-    if (outcome.kind == Outcome::Kind::unsupported) continue;
-    tried = true;
-
-    const std::string label = fmt::format("{}{} set to {}", mutation.array,
-                                          to_string(unravel(mutation.first, array.shape())), mutation.value);
-    const Run run = trial.record(label, bad, nullptr, {}, std::move(outcome));
-    const auto loss = run.outputs().find("loss");
-    const bool has_loss = loss != run.outputs().end() && loss->second.size() > mutation.sequence;
-    const bool flagged = has_loss && std::isnan(loss->second.get(mutation.sequence));
-    const bool refused = run.outcome.kind == Outcome::Kind::error;
-    if (!refused && run.outcome.kind != Outcome::Kind::computed) trial.require_answer(run);
-    // Our kernels set a status, and promise a NaN loss with it.
-    if (flagged || (refused && !has_loss)) continue;
-    trial.diverge(run, "accepted_bad_input",
-                  has_loss ? fmt::format("it gave no error, and a loss of {:.9g}", loss->second.get(mutation.sequence))
-                           : "it gave no error");
-  }
-  return tried;
+void check_bad_input(Trial& trial) {
+  for (const Mutation& mutation : mutations(trial.problem)) try_mutation(trial, mutation);
 }
 
 }  // namespace losscheck

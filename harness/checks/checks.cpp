@@ -4,34 +4,91 @@
 #include <numeric>
 
 #include "cases/errors.h"
+#include "cases/generate/recipe.h"
 #include "cases/transform.h"
 
 namespace losscheck {
 
+namespace {
+
+bool any_problem(const Problem& /*problem*/) { return true; }
+bool is_loss(const Problem& problem) { return spec(problem.op).is_loss(); }
+bool has_sequences(const Problem& problem) { return problem.sizes().batch > 0; }
+bool has_independent_sequences(const Problem& problem) {
+  return has_sequences(problem) && problem.keeps(Law::independent_sequences);
+}
+bool has_lengths(const Problem& problem) { return problem.has_lengths(); }
+bool starts_pipeline(const Problem& problem) {
+  return spec(problem.op).starts_pipeline && problem.options.range_width > 0;
+}
+
+Problem with_other_lengths(Subject& subject) {
+  Problem other = reversed_batch(subject).problem;
+  const auto kept = [&](const char* name) { return other[name].same_bits(subject.problem[name]); };
+  if (!has_lengths(other) || !has_sequences(other) || !kept(names::input_lengths) || !kept(names::target_lengths))
+    return other;
+  for (const char* name : {names::input_lengths, names::target_lengths}) {
+    Tensor& lengths = other.inputs[name] = other[name].clone();
+    if (lengths.get(0) > 1) lengths.set(0, lengths.get(0) - 1);
+  }
+  return other;
+}
+
+}  // namespace
+
 const std::vector<Check>& all_checks() {
-  constexpr double any_size = HUGE_VAL;
-  constexpr double medium_cost = 2e6;
   static const std::vector<Check> table{
-      {"accuracy", "loss and gradient are within budget of the reference, with unequal grad_loss too", check_accuracy,
-       any_size, false},
-      {"invariants", "the loss is not negative, gradient rows sum to zero, and padding gets exactly zero",
-       check_invariants, any_size, false},
-      {"repeatability", "the same bits on a rerun, after other problems, and in a fresh process", check_repeatability,
-       any_size, false},
-      {"batch", "a sequence gives the same answer alone, in a batch and in another order", check_batch, small_cost,
-       false},
-      {"memory", "poisoned outputs and workspace change nothing; guard bands and inputs stay intact", check_memory,
-       medium_cost, false},
-      {"padding", "more padding, full of NaN, huge values and junk labels, changes nothing", check_padding, small_cost,
-       false},
-      {"layout", "strided, unaligned or misplaced arrays give the answer, or an error that names them", check_layout,
-       small_cost, false},
-      {"concurrency", "several threads and streams at once give the answer of one alone", check_concurrency, small_cost,
-       false},
-      {"bad_input", "labels, lengths and ranges out of bounds are refused or flagged", check_bad_input, small_cost,
-       true},
-      {"pipeline", "simple loss, ranges, gather and pruned loss, each on the last one's outputs, and their laws",
-       check_pipeline, any_size, false},
+      {.name = "accuracy",
+       .description = "loss and gradient are within budget of the reference, with unequal grad_loss too",
+       .run = check_accuracy,
+       .applies = any_problem,
+       .needs_calls = false,
+       .comes_first = true},
+      {.name = "invariants",
+       .description = "the loss is not negative, gradient rows sum to zero, and padding gets exactly zero",
+       .run = check_invariants,
+       .applies = is_loss,
+       .needs_calls = false,
+       .comes_first = true},
+      {.name = "repeatability",
+       .description = "the same bits on a rerun, after other problems, and in a fresh process",
+       .run = check_repeatability,
+       .applies = any_problem},
+      {.name = "batch",
+       .description = "a sequence gives the same answer alone, in a batch and in another order",
+       .run = check_batch,
+       .applies = has_independent_sequences,
+       .largest_cost = small_cost},
+      {.name = "memory",
+       .description = "poisoned outputs and workspace change nothing; guard bands and inputs stay intact",
+       .run = check_memory,
+       .applies = any_problem,
+       .largest_cost = medium_cost},
+      {.name = "padding",
+       .description = "more padding, full of NaN, huge values and junk labels, changes nothing",
+       .run = check_padding,
+       .applies = has_lengths,
+       .largest_cost = medium_cost},
+      {.name = "layout",
+       .description = "strided, unaligned or misplaced arrays give the answer, or an error that names them",
+       .run = check_layout,
+       .applies = any_problem,
+       .largest_cost = small_cost},
+      {.name = "concurrency",
+       .description = "several threads and streams at once give the answer of one alone",
+       .run = check_concurrency,
+       .applies = any_problem,
+       .largest_cost = small_cost},
+      {.name = "bad_input",
+       .description = "labels, lengths and ranges out of bounds are refused or flagged",
+       .run = check_bad_input,
+       .applies = has_sequences,
+       .largest_cost = small_cost,
+       .needs_promise = Promise::checks_input},
+      {.name = "pipeline",
+       .description = "simple loss, ranges, gather and pruned loss, each on the last one's outputs, and their laws",
+       .run = check_pipeline,
+       .applies = starts_pipeline},
   };
   return table;
 }
@@ -52,18 +109,22 @@ Subject& reversed_batch(Subject& subject) {
   });
 }
 
-Subject& other_lengths(Subject& subject) {
-  return subject.variant("other lengths", [&] {
-    Problem other = reversed_batch(subject).problem;
-    const auto kept = [&](const char* name) { return other[name].same_bits(subject.problem[name]); };
-    if (other.op == Op::prune_gather || other.sizes().batch == 0 || !kept("input_lengths") || !kept("target_lengths"))
-      return other;
-    for (const char* name : {"input_lengths", "target_lengths"}) {
-      Tensor& lengths = other.inputs[name] = other[name].clone();
-      if (lengths.get(0) > 1) lengths.set(0, lengths.get(0) - 1);
-    }
-    return other;
-  });
+std::optional<Call> call_with_other_lengths(Trial& trial) {
+  Subject& other = trial.subject.variant("other lengths", [&] { return with_other_lengths(trial.subject); });
+  std::optional<Call> call = trial.call({"other_lengths", "the same shapes with other lengths"}, other);
+  if (call && other.is_ordinary() && !trial.was_reported(other)) trial.require_accurate(*call);
+  return call;
+}
+
+Problem plain_problem(const Problem& like, const Sizes& sizes) {
+  Recipe recipe;
+  recipe.op = like.op;
+  recipe.options = like.options;
+  recipe.options.blank = like.options.blank == 0 ? 0 : sizes.classes - 1;
+  recipe.sizes = sizes;
+  recipe.labels = Labels::alternating;
+  recipe.weighted = like.inputs.contains(names::grad_loss);
+  return generate(recipe, 0, like.dtype());
 }
 
 }  // namespace losscheck

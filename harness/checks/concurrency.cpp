@@ -1,34 +1,24 @@
-#include <fmt/format.h>
-
 #include "harness/checks/checks.h"
 
 namespace losscheck {
 
-bool check_concurrency(Trial& trial) {
+void check_concurrency(Trial& trial) {
   // The threads get different problems: if all wrote the same values, shared scratch memory would not show.
-  Subject& other = other_lengths(trial.subject);
-  const auto other_alone = other.is_ordinary() ? trial.call("another problem, alone", other) : std::nullopt;
-  const Run& first = trial.baseline();
-  const Run& second = other_alone ? *other_alone : first;
-  const std::array alone{&first, &second, &first, &second};
+  const Call& first = trial.baseline();
+  const std::optional<Call> other = call_with_other_lengths(trial);
+  const Call& second = other && other->subject->is_ordinary() ? *other : first;
 
-  std::vector<Problem> problems;
-  problems.reserve(alone.size());
-  for (const Run* run : alone) problems.push_back(run->episode.problem);
-  const Conditions conditions = trial.scheduled({.side_stream = true});
-  std::vector<Outcome> outcomes = trial.candidate.run_together(problems, conditions);
-  if (outcomes[0].kind == Outcome::Kind::unsupported) return false;
-  for (std::size_t i = 0; i < alone.size(); ++i) {
-    const Run run = trial.record(fmt::format("thread {} of {} at once", i + 1, alone.size()), problems[i],
-                                 alone[i]->subject, conditions, std::move(outcomes[i]));
-    trial.require_answer(run);
-    trial.require_unchanged(run, alone[i]->outputs());
+  const Step step{"threads", "thread", Pattern{PatternId::only_beside_other_threads}};
+  const std::vector<Subject*> subjects{first.subject, second.subject, first.subject, second.subject};
+  for (const Call& call : trial.attempt_together(step, subjects, {.side_stream = true})) {
+    const Call& alone = call.subject == first.subject ? first : second;
+    if (trial.require_answer(call)) trial.require_unchanged(call, *alone.subject, alone.outputs());
   }
 
-  if (!trial.is_ours() || trial.candidate.traits().device == "cpu") return true;
-  if (const auto run = trial.call("captured in a CUDA graph", trial.subject, {.graph = true}))
-    trial.require_unchanged(*run, first.outputs());
-  return true;
+  if (!trial.is_promised(Promise::graph_capture) || trial.candidate.traits().device == "cpu") return;
+  if (const auto call =
+          trial.call({"graph", "captured in a CUDA graph", step.circumstance}, trial.subject, {.graph = true}))
+    trial.require_unchanged(*call, trial.subject, first.outputs());
 }
 
 }  // namespace losscheck

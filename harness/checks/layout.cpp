@@ -1,43 +1,47 @@
 #include <algorithm>
+#include <sstream>
 
+#include "cases/files/problem_file.h"
 #include "harness/checks/checks.h"
 
 namespace losscheck {
 namespace {
 
-/// Looks at the error itself, not at a traceback above it.
-bool names_an_argument(const std::string& message) {
-  const std::string error = message.substr(0, message.find("\nTraceback"));
-  constexpr std::array words{"logit",  "log_prob", "acts",     "input",     "target", "label", "symbol",
-                             "length", "range",    "duration", "occupancy", "grad",   "am ",   "lm "};
-  return std::ranges::any_of(words, [&](const char* word) { return error.find(word) != std::string::npos; });
+/// True if the error itself, not a traceback below it, has one of the op's arrays as a whole word.
+bool names_an_argument(const Problem& problem, const std::string& message) {
+  std::string error = message.substr(0, message.find("\nTraceback"));
+  std::ranges::replace_if(
+      error, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
+  std::set<std::string> names{"lengths"};
+  for (const auto* arrays : {&spec(problem.op).inputs, &spec(problem.op).outputs}) {
+    for (const ArraySpec& array : *arrays) {
+      if (arrays == &spec(problem.op).outputs && array.role != Role::gradient) continue;
+      for (const std::string& name : names_of(array.name)) names.insert(name);
+    }
+  }
+  std::istringstream words(error);
+  for (std::string word; words >> word;) {
+    if (names.contains(word)) return true;
+  }
+  return false;
 }
 
 }  // namespace
 
-bool check_layout(Trial& trial) {
-  constexpr std::array<std::pair<Layout, const char*>, 7> layouts{{
-      {Layout::time_major, "with time-major strides"},
-      {Layout::strided, "with every array a slice of a larger one"},
-      {Layout::unaligned, "with unaligned arrays"},
-      {Layout::wide_indices, "with int64 targets and lengths"},
-      {Layout::host_indices, "with targets and lengths on the host"},
-      {Layout::far_indices, "with targets and lengths on another device"},
-      {Layout::in_place, "with the gradient written over the logits"},
-  }};
-  bool tried = false;
-  for (const auto& [layout, label] : layouts) {
-    const Conditions conditions = trial.scheduled({.layout = layout});
-    Outcome outcome = trial.candidate.run(trial.problem, conditions);
-    if (outcome.kind == Outcome::Kind::unsupported) continue;
-    tried = true;
-    const bool may_refuse = !trial.is_ours() || layout == Layout::host_indices || layout == Layout::far_indices;
-    if (outcome.kind == Outcome::Kind::error && may_refuse && names_an_argument(outcome.message)) continue;
-    const Run run = trial.record(label, trial.problem, &trial.subject, conditions, std::move(outcome));
-    trial.require_answer(run);
-    trial.require_unchanged(run, trial.baseline().outputs());
+void check_layout(Trial& trial) {
+  for (const Layout layout : {Layout::time_major, Layout::strided, Layout::unaligned, Layout::wide_indices,
+                              Layout::host_indices, Layout::far_indices, Layout::in_place}) {
+    const Pattern circumstance{PatternId::only_with_layout, {id_of(layout)}};
+    const Step step{id_of(layout), "with " + details_of(circumstance), circumstance};
+    const auto call = trial.attempt(step, trial.problem, &trial.subject, {.layout = layout});
+    if (!call) continue;
+    const bool may_refuse =
+        !trial.is_promised(Promise::any_layout) || layout == Layout::host_indices || layout == Layout::far_indices;
+    if (call->outcome.kind == Outcome::Kind::error && may_refuse &&
+        names_an_argument(trial.problem, call->outcome.message))
+      continue;
+    if (trial.require_answer(*call)) trial.require_unchanged(*call, trial.subject, trial.baseline().outputs());
   }
-  return tried;
 }
 
 }  // namespace losscheck

@@ -4,40 +4,50 @@
 #include "harness/checks/checks.h"
 
 namespace losscheck {
+namespace {
 
-bool check_padding(Trial& trial) {
+struct Filling {
+  std::string call;
+  std::string words;
+  double real;
+  Index label;
+};
+
+/// Returns false if the candidate gave no answer.
+bool try_filling(Trial& trial, const Filling& filling, bool grown) {
+  constexpr Index more_frames = 3;
+  constexpr Index more_symbols = 2;
   const Problem& problem = trial.problem;
-  if (problem.op == Op::prune_gather) return false;
-  const Sizes sizes = problem.sizes();
-  struct Filling {
-    std::string name;
-    double real;
-    Index label;
-  };
-  // Other kernels may rely on padded labels being classes. Ours take any integer.
-  const std::array fillings{
-      Filling{"NaN", std::nan(""), trial.is_ours() ? -1 : problem.options.blank},
-      Filling{"huge values", facts(problem.dtype()).largest / 2, trial.is_ours() ? 1'000'000'007 : sizes.classes - 1}};
-  bool tried = false;
+  const std::string label = (grown ? "with more padding, full of " : "with its padding full of ") + filling.words;
+  Subject& padded = trial.subject.variant(label + std::to_string(filling.label), [&] {
+    const Sizes sizes = problem.sizes();
+    const Index symbols = sizes.symbols + (problem.keeps(Law::independent_sequences) ? more_symbols : 0);
+    return with_padding_values(grown ? with_padded_sizes(problem, sizes.frames + more_frames, symbols) : problem,
+                               filling.real, filling.label);
+  });
+  const auto call =
+      trial.attempt({filling.call, label, Pattern{PatternId::depends_on_padding}}, padded.problem, &padded, {});
+  if (!call) return false;
+  if (!trial.require_answer(*call)) return false;
+  Arrays earlier = resize(problem.op, trial.baseline().outputs(), padded.problem.sizes());
+  if (grown) earlier.erase(names::ranges);  // Padded frames have windows too.
+  if (!trial.require_unchanged(*call, trial.subject, earlier)) trial.record.batch_changed_bits = true;
+  return true;
+}
+
+}  // namespace
+
+void check_padding(Trial& trial) {
+  const Problem& problem = trial.problem;
+  // Unless it promises more, a kernel may rely on padded labels being classes.
+  const bool takes_any_label = trial.is_promised(Promise::any_padding);
+  const std::array fillings{Filling{"nan_padding", "NaN", std::nan(""), takes_any_label ? -1 : problem.options.blank},
+                            Filling{"huge_padding", "huge values", facts(problem.dtype()).largest / 2,
+                                    takes_any_label ? 1'000'000'007 : problem.sizes().classes - 1}};
   for (const Filling& filling : fillings) {
     // Some libraries take no spare padding, but a ragged batch has some in any case.
-    for (const bool grown : {true, false}) {
-      const std::string label = (grown ? "with more padding, full of " : "with its padding full of ") + filling.name;
-      Subject& padded = trial.subject.variant(label + std::to_string(filling.label), [&] {
-        const Index symbols = sizes.symbols + (problem.couples_batch() ? 0 : 2);
-        return with_padding_values(grown ? with_padded_sizes(problem, sizes.frames + 3, symbols) : problem,
-                                   filling.real, filling.label);
-      });
-      const auto run = trial.call(label, padded);
-      if (!run) continue;
-      Arrays earlier = resize(problem.op, trial.baseline().outputs(), padded.problem.sizes());
-      if (grown) earlier.erase("ranges");  // Padded frames have windows too.
-      trial.batch_changed_bits |= !trial.require_unchanged(*run, earlier);
-      tried = true;
-      break;
-    }
+    if (!try_filling(trial, filling, true)) try_filling(trial, filling, false);
   }
-  return tried;
 }
 
 }  // namespace losscheck

@@ -12,29 +12,32 @@ class Pipeline {
  public:
   explicit Pipeline(Trial& trial) : trial_(trial), simple_(trial.problem), sizes_(simple_.sizes()) {}
 
-  bool run() {
+  void run() {
     const Arrays& first = trial_.baseline().outputs();
-    if (!first.contains("blank_occupancy") || !first.contains("symbol_occupancy")) return false;
+    if (!first.contains(names::blank_occupancy) || !first.contains(names::symbol_occupancy)) return;
     const auto ranges =
-        step("ranges", problem_of(Op::prune_ranges, {{"blank_occupancy", first.at("blank_occupancy")},
-                                                     {"symbol_occupancy", first.at("symbol_occupancy")}}));
-    if (!ranges) return false;
-    const Tensor windows = ranges->outputs().at("ranges").as(Dtype::int32);
+        step({"ranges", "ranges"},
+             problem_of(Op::prune_ranges, {{"blank_occupancy", first.at("blank_occupancy")},
+                                           {names::symbol_occupancy, first.at(names::symbol_occupancy)}}));
+    if (!ranges) return;
+    const Tensor windows = ranges->outputs().at(names::ranges).as(Dtype::int32);
     const Tensor zeros(simple_.dtype(), {sizes_.batch, sizes_.frames, windows.shape()[2], sizes_.classes});
-    const auto gather = [&](const std::string& label, const Tensor& upstream) {
-      return step(label, problem_of(Op::prune_gather,
-                                    {{"ranges", windows}, {"grad_am_pruned", upstream}, {"grad_lm_pruned", upstream}}));
+    const auto gather = [&](const Step& which, const Tensor& upstream) {
+      return step(which, problem_of(Op::prune_gather, {{names::ranges, windows},
+                                                       {names::grad_am_pruned, upstream},
+                                                       {names::grad_lm_pruned, upstream}}));
     };
-    const auto gathered = gather("gather", zeros);
-    if (!gathered || !gathered->outputs().contains("lm_pruned")) return true;
+    const auto gathered = gather({"gather", "gather"}, zeros);
+    if (!gathered || !gathered->outputs().contains(names::lm_pruned)) return;
 
-    const auto pruned = step(
-        "pruned loss", problem_of(Op::rnnt_pruned, {{"logits", joined(gathered->outputs())}, {"ranges", windows}}));
-    if (!pruned) return true;
-    require_laws(*pruned);
-    if (pruned->outputs().contains("grad") && pruned->subject->is_ordinary())
-      gather("the gather's gradient", pruned->outputs().at("grad").as(simple_.dtype()));
-    return true;
+    const auto pruned =
+        step({"pruned_loss", "pruned loss"},
+             problem_of(Op::rnnt_pruned, {{names::logits, joined(gathered->outputs())}, {names::ranges, windows}}));
+    if (!pruned) return;
+    const bool are_losses_right = !trial_.was_reported(trial_.subject) && !trial_.was_reported(*pruned->subject);
+    if (are_losses_right) require_laws(*pruned);
+    if (pruned->outputs().contains(names::grad) && pruned->subject->is_ordinary())
+      gather({"gather_gradient", "the gather's gradient"}, pruned->outputs().at(names::grad).as(simple_.dtype()));
   }
 
  private:
@@ -50,41 +53,48 @@ class Pipeline {
     return {op, options, inputs};
   }
 
-  std::optional<Run> step(const std::string& label, const Problem& problem) {
-    const Candidate::Traits& traits = trial_.candidate.traits();
-    std::optional<Run> run =
-        trial_.call(label, trial_.subject.variant(label + " by " + traits.spec, [&] { return problem; }));
-    if (run) trial_.require_accurate(*run);
-    return run;
+  /// Returns nothing if a wrong answer of the step before has left no valid problem.
+  std::optional<Call> step(const Step& which, const Problem& problem) {
+    try {
+      validate(problem);
+    } catch (const InputError&) {
+      if (trial_.flagged.empty()) throw;
+      return std::nullopt;
+    }
+    // Named after its inputs, which differ between candidates and may differ between runs.
+    Subject& subject = trial_.subject.variant(which.id + fingerprint(problem.inputs), [&] { return problem; });
+    std::optional<Call> call = trial_.call(which, subject);
+    if (call) trial_.require_accurate(*call);
+    return call;
   }
 
   /// The joiner is a sum. It also notes how much that sum rounded.
   Tensor joined(const Arrays& gathered) {
-    std::vector<double> sums = gathered.at("am_pruned").values();
-    const std::vector<double> lm = gathered.at("lm_pruned").values();
+    std::vector<double> sums = gathered.at(names::am_pruned).values();
+    const std::vector<double> lm = gathered.at(names::lm_pruned).values();
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += lm[i];
-    Tensor logits = Tensor::of(simple_.dtype(), gathered.at("am_pruned").shape(), sums);
+    Tensor logits = Tensor::of(simple_.dtype(), gathered.at(names::am_pruned).shape(), sums);
     for (const double sum : sums)
       joiner_rounding_ = std::fmax(joiner_rounding_, std::abs(sum) * facts(simple_.dtype()).unit_roundoff);
     return logits;
   }
 
-  void require_laws(const Run& pruned) {
+  void require_laws(const Call& pruned) {
     const Options& options = simple_.options;
     if (options.lm_only_scale != 0 || options.am_only_scale != 0 || options.zero_infinity) return;
-    const Index width = pruned.episode.problem.sizes().width;
+    const Index width = pruned.problem.sizes().width;
     const auto allowed = [&](Subject& subject, Index b) {
-      return subject.budget(trial_.settings.tolerance).allowed.at("loss").get(b);
+      return subject.budget(trial_.settings.tolerance).allowed.at(names::loss).get(b);
     };
     for (Index b = 0; b < sizes_.batch; ++b) {
-      const double full = trial_.baseline().outputs().at("loss").get(b);
-      const double loss = pruned.outputs().at("loss").get(b);
+      const double full = trial_.baseline().outputs().at(names::loss).get(b);
+      const double loss = pruned.outputs().at(names::loss).get(b);
       const auto scores = static_cast<double>(simple_.frames(b) + simple_.symbols(b));
       const double slack = allowed(trial_.subject, b) + allowed(*pruned.subject, b) + 2 * scores * joiner_rounding_;
       const auto require = [&](bool holds, const char* law) {
         if (!holds)
-          trial_.diverge(pruned, "broken_law",
-                         fmt::format("{}: sequence {} has {:.9g} pruned, and {:.9g} in full", law, b, loss, full));
+          trial_.flag(pruned, FindingKind::broken_law,
+                      fmt::format("{}: sequence {} has {:.9g} pruned, and {:.9g} in full", law, b, loss, full));
       };
       if (std::isnan(full) || simple_.frames(b) == 0) continue;
       require(!(loss < full - slack), "pruning cannot lower the loss");
@@ -102,8 +112,6 @@ class Pipeline {
 
 }  // namespace
 
-bool check_pipeline(Trial& trial) {
-  return trial.problem.op == Op::rnnt_simple && trial.problem.options.range_width > 0 && Pipeline(trial).run();
-}
+void check_pipeline(Trial& trial) { Pipeline(trial).run(); }
 
 }  // namespace losscheck

@@ -1,32 +1,25 @@
-#include <fmt/format.h>
-
 #include "harness/checks/checks.h"
 
 namespace losscheck {
 
-bool check_repeatability(Trial& trial) {
+void check_repeatability(Trial& trial) {
   const Arrays& first = trial.baseline().outputs();
-  const auto rerun = [&](const std::string& label) {
-    if (const auto run = trial.call(label, trial.subject)) trial.require_same_bits(*run, first);
+  const auto rerun = [&](const char* label) {
+    if (const auto call = trial.call({"rerun", label}, trial.subject)) trial.require_same_bits(*call, first);
   };
-  for (int run = 2; run <= trial.settings.runs; ++run) rerun(fmt::format("run {}", run));
-
-  if (trial.is_small()) {
+  rerun("again");
+  if (trial.affords(small_cost)) {
     // A cache keyed on the shapes spoils this call; a workspace that is not cleared spoils the next.
-    Subject& decoy = other_lengths(trial.subject);
-    const auto run = trial.call("the same shapes with other lengths", decoy);
-    if (run && decoy.is_ordinary()) trial.require_accurate(*run);
+    call_with_other_lengths(trial);
     rerun("again, after a problem with other lengths");
   }
 
-  const Candidate::Traits& traits = trial.candidate.traits();
-  if (!trial.settings.fresh_process || traits.attached) return trial.settings.runs > 1 || trial.is_small();
-  const Conditions conditions = trial.scheduled({});
-  const Outcome outcome = make_worker_candidate(traits.spec, trial.settings.placement)->run(trial.problem, conditions);
-  const Run run = trial.record("in a fresh process", trial.problem, &trial.subject, conditions, outcome);
-  trial.require_answer(run);
-  trial.require_same_bits(run, first);
-  return true;
+  // Bits that change within a process would change between processes too.
+  const bool has_varied = std::ranges::any_of(
+      trial.flagged, [](const Flagged& found) { return found.finding.kind == FindingKind::different_bits; });
+  if (!trial.settings.fresh_process || !trial.is_first_round() || !trial.settings.start_anew || has_varied) return;
+  const Call call = trial.attempt_in_fresh_process({fresh_process_call, "in a fresh process"});
+  if (trial.require_answer(call)) trial.require_same_bits(call, first);
 }
 
 }  // namespace losscheck

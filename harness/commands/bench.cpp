@@ -24,13 +24,36 @@ struct BenchShape {
 /// `op` may be "pipeline": the simple loss, ranges, gather and pruned loss together.
 BenchShape make_shape(const std::string& name, const std::string& op, Sizes sizes) {
   Recipe recipe;
-  recipe.op = op == "pipeline" ? Op::rnnt_simple : parse_op(op);
-  recipe.options.range_width = op == "pipeline" ? range_width : 0;
+  if (op == "pipeline") {
+    recipe.op = std::ranges::find_if(all_ops(), &OpSpec::starts_pipeline)->op;
+    recipe.options.range_width = range_width;
+  } else {
+    recipe.op = parse_op(op);
+  }
   recipe.sizes = sizes;
   recipe.sizes.width = range_width;
-  recipe.lengths = recipe.op == Op::ctc ? Lengths::full : Lengths::speech;  // cuDNN takes only full lengths.
+  if (spec(recipe.op).lattice.blank_count(recipe.problem_sizes()) > 1) recipe.options.blank = sizes.classes - 1;
+  // Padding is most of what a lattice of rows can skip. CTC's gains little by it, and cuDNN is documented for full
+  // lengths.
+  recipe.lengths = spec(recipe.op).lattice.has_row_per_node ? Lengths::speech : Lengths::full;
   if (!spec(recipe.op).is_loss()) refuse("--shape ", name, ": only losses are timed");
   return {name, recipe};
+}
+
+/// From "B,T,U,V", which is part of the argument `shape`.
+Sizes parse_sizes(const std::string& shape, const std::string& list) {
+  std::vector<Index> numbers;
+  std::istringstream parts(list);
+  for (std::string part; std::getline(parts, part, ',');) {
+    const Scalar value = parse_scalar(part);
+    numbers.push_back(std::holds_alternative<Index>(value) ? std::get<Index>(value) : -1);
+  }
+  constexpr std::array<Index, 4> least{1, 1, 0, 2};
+  const auto fits = [](Index number, Index lowest) { return number >= lowest && number <= longest_axis; };
+  if (!std::ranges::equal(numbers, least, fits))
+    refuse("--shape is '", shape,
+           "'; expected OP:B,T,U,V, such as ctc:32,400,80,500, with B and T from 1 and V from 2");
+  return {.batch = numbers[0], .frames = numbers[1], .symbols = numbers[2], .classes = numbers[3]};
 }
 
 std::vector<BenchShape> choose_shapes(const std::vector<std::string>& patterns) {
@@ -51,17 +74,7 @@ std::vector<BenchShape> choose_shapes(const std::vector<std::string>& patterns) 
     const std::size_t colon = pattern.find(':');
     const std::size_t before = chosen.size();
     if (colon != std::string::npos) {
-      Sizes sizes;
-      int length = 0;
-      const char* text = pattern.c_str() + colon + 1;
-      const bool parsed = std::sscanf(text, "%9ld,%9ld,%9ld,%9ld%n", &sizes.batch, &sizes.frames, &sizes.symbols,
-                                      &sizes.classes, &length) == 4 &&
-                          text[length] == '\0';
-      if (!parsed || sizes.batch < 1 || sizes.frames < 1 || sizes.symbols < 0 || sizes.classes < 2) {
-        refuse("--shape is '", pattern,
-               "'; expected OP:B,T,U,V, such as ctc:32,400,80,500, with B and T from 1 and V from 2");
-      }
-      chosen.push_back(make_shape(pattern, pattern.substr(0, colon), sizes));
+      chosen.push_back(make_shape(pattern, pattern.substr(0, colon), parse_sizes(pattern, pattern.substr(colon + 1))));
     }
     std::vector<std::string> names;
     for (const BenchShape& shape : built_in) {
@@ -96,6 +109,9 @@ double bytes_moved(const Problem& problem) {
   return static_cast<double>(bytes);
 }
 
+/// Only our own candidates make this promise by themselves.
+bool is_peer(const Candidate& candidate) { return !candidate.traits().promises.contains(Promise::strict_budget); }
+
 struct Result {
   const Candidate* candidate;
   Verdict verdict;
@@ -108,11 +124,11 @@ struct Result {
 };
 
 Result measure(Subject& subject, Candidate& candidate, const Arguments& arguments) {
-  Trial trial(subject, candidate, {tolerance_for(candidate, std::nullopt), arguments.run.placement});
+  Trial trial(subject, candidate, {.tolerance = tolerance_for(candidate, {}, std::nullopt)});
   const Judgement judgement = judge(trial, {"accuracy", "pipeline"}, false);
   Result result{&candidate, judgement.record.verdict, judgement.record.route, {{}, 0, judgement.record.note}};
   if (result.verdict == Verdict::diverged)
-    result.timing.note = "wrong, so not timed: " + judgement.findings[0].second.kind;
+    result.timing.note = "wrong, so not timed: " + id_of(judgement.findings[0].kind);
   if (result.verdict == Verdict::pass || result.verdict == Verdict::inconclusive) {
     result.timing = candidate.time(subject.problem, arguments.seconds > 0 ? arguments.seconds : 0.3);
   }
@@ -123,12 +139,16 @@ Result measure(Subject& subject, Candidate& candidate, const Arguments& argument
 class Bench {
  public:
   explicit Bench(const Arguments& arguments) : arguments_(arguments) {
-    const Placement placement = placed(arguments).placement;
+    const Placement placement = resolve_device(arguments.run.placement);
     std::vector<std::string> specs = arguments.selection.candidates;
     if (specs.empty()) specs = {placement.device == "cpu" ? "reference" : "kernels"};
     Environment environment = host_environment();
+    // Measured before any worker has the device, which may be exclusive.
+    bandwidth_[placement.device] = copy_bandwidth(*open_device(placement.device));
+    leave_device(placement);
     for (const std::string& spec : specs) {
-      const Candidate::Traits& traits = candidates_.emplace_back(make_candidate(spec, placement))->traits();
+      const Candidate::Traits& traits =
+          candidates_.emplace_back(make_candidate(parse_candidate(spec), placement))->traits();
       environment.insert(traits.environment.begin(), traits.environment.end());
       if (!bandwidth_.contains(traits.device)) bandwidth_[traits.device] = copy_bandwidth(*open_device(traits.device));
     }
@@ -143,17 +163,17 @@ class Bench {
   }
 
   void run(const BenchShape& shape, Dtype dtype) {
-    if (recipe_job({}, shape.name, shape.recipe, 0, dtype).bytes(false) > 0.9 * usable_memory()) {
+    if (recipe_job({}, shape.name, std::make_shared<Recipe>(shape.recipe), 0, dtype).bytes(false) >
+        0.9 * usable_memory()) {
       return fmt::print("{:<26}{:<9}not run: it does not fit this machine's memory\n", shape.name, facts(dtype).name);
     }
     Subject subject(generate(shape.recipe, 0, dtype),
-                    std::ranges::any_of(candidates_, [](const auto& candidate) { return !candidate->traits().ours; }));
+                    std::ranges::any_of(candidates_, [](const auto& candidate) { return is_peer(*candidate); }));
     std::vector<Result> results;
     double best_peer = HUGE_VAL;
     for (const auto& candidate : candidates_) {
       const Result& result = results.emplace_back(measure(subject, *candidate, arguments_));
-      if (!candidate->traits().ours && !result.timing.seconds.empty())
-        best_peer = std::min(best_peer, result.quantile(0.5));
+      if (is_peer(*candidate) && !result.timing.seconds.empty()) best_peer = std::min(best_peer, result.quantile(0.5));
     }
     for (const Result& result : results) {
       if (result.verdict != Verdict::unsupported) report(shape.name, subject.problem, result, best_peer);
@@ -164,7 +184,8 @@ class Bench {
   [[nodiscard]] int finish() const {
     if (!arguments_.json.empty())
       replace_file(arguments_.json, results_.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
-    return diverged_ ? 1 : timed_ ? 0 : 125;
+    if (diverged_) return 1;
+    return timed_ ? 0 : 125;
   }
 
  private:

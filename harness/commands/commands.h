@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/running/registry.h"
 #include "harness/running/runner.h"
 
 /// What `verify` can do. Each command returns its exit status, and may throw InputError or CannotTest.
@@ -15,7 +16,7 @@ struct Arguments {
   std::string junit;
   std::string markdown;
   std::string html;
-  std::string known;
+  std::string baseline;
   std::string reason;
   std::string shard;
   std::vector<std::string> shapes;
@@ -41,10 +42,12 @@ int fingerprints_command(const Arguments& arguments);
 void write_results(const Arguments& arguments, const RunRecord& run);
 /// Refuses a folder for reports that cannot be written, without leaving an empty one behind.
 void require_report_folder(const std::filesystem::path& folder);
-/// Refuses to write `output` over one of `inputs`.
-void require_distinct(const std::string& output, const std::vector<std::string>& inputs);
-/// The run options with `auto` turned into a device.
-[[nodiscard]] RunOptions placed(const Arguments& arguments);
-void print_emulator_notice();
+/// Refuses an output that is also an input, or another output.
+void require_distinct_files(const Arguments& arguments);
+/// Marks as unfinished the result files that `command_line` names and that an earlier run wrote, unless they are
+/// inputs.
+void void_earlier_results(const std::vector<std::string>& command_line);
+
+inline void print_emulator_notice() { std::puts("Running the kernels on the CPU emulator: no GPU is tested."); }
 
 }  // namespace losscheck

@@ -12,21 +12,23 @@ int eval_command(const Arguments& arguments) {
   const Selection& selection = arguments.selection;
   if (selection.candidates.size() > 1 || selection.dtypes.size() > 1)
     refuse("verify eval takes one candidate and one dtype");
-  require_distinct(arguments.output, arguments.paths);
   const std::string& path = arguments.paths[0];
   const Document document = read_document(path);
-  const Problem stored = within(path, [&] { return to_dump(document, parse_settings(selection.settings)).problem; });
+  const Dump dump = within(path, [&] { return to_dump(document, parse_settings(selection.settings)); });
+  for (const std::string& note : dump.notes) fmt::print("{}: {}\n", printable(path), printable(note));
   // Widening changes no value, so by default the answer is that of exactly the stored inputs.
   const Problem problem =
-      with_dtype(stored, selection.dtypes.empty() ? Dtype::float64 : parse_real_dtype(selection.dtypes[0]));
+      with_dtype(dump.problem, selection.dtypes.empty() ? Dtype::float64 : parse_real_dtype(selection.dtypes[0]));
 
   const auto candidate =
-      make_candidate(selection.candidates.empty() ? "reference" : selection.candidates[0], placed(arguments).placement);
+      make_candidate(parse_candidate(selection.candidates.empty() ? "reference" : selection.candidates[0]),
+                     resolve_device(arguments.run.placement));
   const Candidate::Traits& traits = candidate->traits();
   if (traits.emulated) print_emulator_notice();
   Outcome outcome = candidate->run(problem, {});
-  if (outcome.kind == Outcome::Kind::unsupported)
+  if (outcome.is_unsupported() || outcome.kind == Outcome::Kind::not_implemented)
     throw CannotTest(traits.spec + " does not support this problem: " + outcome.message);
+  if (outcome.kind == Outcome::Kind::cannot_run) throw CannotTest(outcome.message);
   const std::string fault =
       outcome.kind == Outcome::Kind::computed ? shape_fault(problem, outcome.outputs) : outcome.message;
   if (!fault.empty()) {
@@ -43,8 +45,8 @@ int eval_command(const Arguments& arguments) {
   replace_file(arguments.output, to_hdf5(result));
 
   constexpr std::size_t most_shown = 8;
-  if (outcome.outputs.contains("loss")) {
-    const std::vector<double> losses = outcome.outputs.at("loss").values();
+  if (outcome.outputs.contains(names::loss)) {
+    const std::vector<double> losses = outcome.outputs.at(names::loss).values();
     fmt::print("loss: {:.10g}{}\n", fmt::join(std::span(losses).first(std::min(losses.size(), most_shown)), " "),
                losses.size() > most_shown ? " ..." : "");
   }

@@ -16,7 +16,7 @@ constexpr const char* recorded_fingerprints =
 int fingerprints_command(const Arguments& arguments) {
   Selection selection = arguments.selection;
   selection.seed = 0;
-  const auto kernels = make_candidate("kernels", placed(arguments).placement);
+  const auto kernels = make_candidate(parse_candidate("kernels"), resolve_device(arguments.run.placement));
   if (kernels->traits().emulated) print_emulator_notice();
 
   std::map<std::string, std::string> recorded;
@@ -32,8 +32,12 @@ int fingerprints_command(const Arguments& arguments) {
     const std::string name = job.name + ":" + facts(job.dtype).name;
     const std::string hash = fingerprint(outcome.outputs);
     text += fmt::format("{} {}\n", hash, name);
-    ++(hash == recorded[name] ? same : different);
-    if (hash != recorded[name] && arguments.output.empty())
+    if (hash == recorded[name]) {
+      ++same;
+      continue;
+    }
+    ++different;
+    if (arguments.output.empty())
       fmt::print("{}: {}, recorded {}\n", name, hash, recorded[name].empty() ? "nothing" : recorded[name]);
   }
   if (!arguments.output.empty()) {

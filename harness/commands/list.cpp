@@ -39,6 +39,7 @@ int list_command(const Arguments& arguments) {
   if (wanted("checks")) {
     fmt::print("Checks (--check)\n");
     for (const Check& check : all_checks()) fmt::print("  {:<26} {}\n", check.name, check.description);
+    fmt::print("Promises (--promise): {}\n", to_string(all_promises()));
   }
   if (wanted("candidates")) {
     fmt::print("Candidates (--candidate)\n");

@@ -4,8 +4,8 @@
 #include <CLI/CLI.hpp>
 
 #include "cases/errors.h"
-#include "harness/candidates/worker.h"
 #include "harness/commands/commands.h"
+#include "harness/workers/worker.h"
 #include "reports/text.h"
 
 namespace losscheck {
@@ -13,13 +13,22 @@ namespace {
 
 using Command = int (*)(const Arguments&);
 
+/// CLI::Range lets NaN through, since it is neither below nor above.
+CLI::Validator real_range(double low, double high) {
+  const auto check = [=](const std::string& text) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    return value >= low && value <= high ? ""
+                                         : fmt::format("it is '{}'; expected a number from {} to {}", text, low, high);
+  };
+  return {check, ""};
+}
+
 class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", LOSSCHECK_VERSION);
     app_.footer(
-        "Exit status: 0 something passed and nothing diverged, 1 divergence, 2 bad input or usage, 125 could not "
-        "test.");
+        "Exit status: 0 every candidate earned a pass, 1 divergence, 2 bad input or usage, 125 could not test.");
     if (const char* python = std::getenv("LOSSCHECK_PYTHON")) arguments_.run.placement.python = python;
     app_.require_subcommand(0, 1);
     add_run();
@@ -28,21 +37,27 @@ class CommandLine {
   }
 
   int run(int argc, char** argv) {
+    bool is_parsed = true;
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : 2;
+      if (app_.exit(error) == 0) return 0;  // It has shown the help or the version.
+      is_parsed = false;
     }
+    void_earlier_results({argv + 1, argv + argc});
+    if (!is_parsed) return 2;
     for (const CLI::Option* option : app_.get_options()) {
       if (option->count() > 0 && command_ != run_command)
         refuse(option->get_name(), " stands before the command's name; put it after");
     }
     if (!budget_.empty()) arguments_.selection.tolerance = parse_tolerance(budget_);
-    if (atol_) arguments_.selection.tolerance = parse_tolerance(fmt::format("atol={},rtol={}", *atol_, rtol_));
+    if (atol_) arguments_.selection.tolerance = fixed_tolerance(*atol_, rtol_);
+    for (const std::string& promise : promises_) arguments_.selection.promises.insert(parse_id<Promise>(promise));
     std::vector<std::string>& candidates = arguments_.selection.candidates;
     for (const std::string& spec : candidates) {
       if (std::ranges::count(candidates, spec) > 1) refuse("--candidate ", spec, " is given twice");
     }
+    require_distinct_files(arguments_);
     std::optional<tbb::global_control> threads;
     if (arguments_.threads > 0) {
       threads.emplace(tbb::global_control::max_allowed_parallelism, arguments_.threads);
@@ -68,12 +83,14 @@ class CommandLine {
     add_list(app, "--dtype", arguments_.selection.dtypes, "float32, float64, float16 or bfloat16, separated by commas")
         ->delimiter(',');
     app.add_option("--device", placement.device, "auto, cuda, cuda:N, or cpu (for our kernels, the emulator)");
+    app.add_flag("--exclusive", placement.exclusive,
+                 "One process at a time on the device (default: if the card is in exclusive-process mode)");
     app.add_option("--python", placement.python,
                    "The interpreter for Python candidates (default: $LOSSCHECK_PYTHON, or python3)")
         ->type_name("PATH");
     app.add_option("--timeout", placement.timeout,
                    "Seconds for one call of foreign code (default: 60, more on large problems)")
-        ->check(CLI::Range(1e-3, 1e6));
+        ->check(real_range(1e-3, 1e6));
   }
 
   void add_budget(CLI::App& app) {
@@ -85,6 +102,9 @@ class CommandLine {
   }
 
   void add_results(CLI::App& app) {
+    app.add_option("--baseline", arguments_.baseline,
+                   "An earlier run's JSON results: whatever passed there must pass now")
+        ->type_name("FILE");
     app.add_option("--json", arguments_.json, "Write the results as JSON")->type_name("FILE");
     app.add_option("--junit", arguments_.junit, "Write the results as JUnit XML")->type_name("FILE");
     app.add_option("--markdown", arguments_.markdown, "Write a job summary")->type_name("FILE");
@@ -93,7 +113,8 @@ class CommandLine {
   void add_reports(CLI::App& app) {
     app.add_option("--out", arguments_.run.out, "The folder for reports (default: divergences)")->type_name("DIR");
     app.add_option("--max-report-mib", arguments_.run.max_report_mib, "Keep a report's arrays below this (default: 64)")
-        ->check(CLI::Range(0.0, 1e6));
+        ->check(real_range(0.0, 1e6));
+    app.add_option("--known", arguments_.run.known, "A TOML file of accepted failures")->type_name("FILE");
     add_budget(app);
     add_results(app);
   }
@@ -102,13 +123,18 @@ class CommandLine {
     add_list(app, "--check", arguments_.selection.checks, "Run only these checks; see verify list")
         ->type_name("NAME")
         ->delimiter(',');
-    app.add_option("--runs", arguments_.run.runs, "Identical runs whose bits are compared (default: 2)")
-        ->check(CLI::Range(1, 100000));
+    add_list(app, "--promise", promises_, "Hold the candidates to more; see verify list")
+        ->type_name("NAME")
+        ->delimiter(',');
+    app.add_option("--runs", arguments_.selection.runs,
+                   "Make each check this often, for a fault that comes and goes (default: 1, or a report's)")
+        ->check(CLI::Range(1, most_runs));
   }
 
   void add_settings(CLI::App& app) {
     add_list(app, "--set", arguments_.selection.settings,
-             "What a dump lacks: op, blank, layout, reduction, dtype or an option")
+             "What a dump lacks (op, blank, layout, reduction, dtype, length_unit, an option), where an array is "
+             "(grad=ENTRY, group=NAME), or what is unrelated (ignore=GLOB)")
         ->type_name("NAME=VALUE");
   }
 
@@ -134,7 +160,6 @@ class CommandLine {
     add_checks(app_);
     add_settings(app_);
     app_.add_flag("--fail-fast", arguments_.run.fail_fast, "Stop at the first divergence");
-    app_.add_option("--known", arguments_.known, "A TOML file of accepted failures")->type_name("FILE");
     app_.add_option("--shard", arguments_.shard, "Run part I of N, counted from 1")->type_name("I/N");
     add_reports(app_);
   }
@@ -186,7 +211,7 @@ class CommandLine {
     add_cases(list);
 
     CLI::App& fuzz = add_command("fuzz", "Judge random problems, biased to edges", fuzz_command);
-    fuzz.add_option("--seconds", arguments_.seconds, "How long (default: 60)")->check(CLI::Range(1e-3, 1e9));
+    fuzz.add_option("--seconds", arguments_.seconds, "How long (default: 60)")->check(real_range(1e-3, 1e9));
     fuzz.add_option("--count", arguments_.count, "Stop after this many problems")->check(CLI::PositiveNumber);
     add_seed(fuzz, "The first problem's seed (default: 0)");
     fuzz.add_flag("--fail-fast", arguments_.run.fail_fast, "Stop at the first divergence");
@@ -199,7 +224,7 @@ class CommandLine {
     add_list(bench, "--shape", arguments_.shapes, "A built-in shape's name or pattern, or OP:B,T,U,V")
         ->type_name("SHAPE");
     bench.add_option("--seconds", arguments_.seconds, "Timing for each result (default: 0.3)")
-        ->check(CLI::Range(1e-3, 1e4));
+        ->check(real_range(1e-3, 1e4));
     bench.add_option("--threads", arguments_.threads, "CPU threads, for us and for the peers")
         ->check(CLI::Range(1, 4096));
     bench.add_option("--json", arguments_.json, "Write the results as JSON")->type_name("FILE");
@@ -213,7 +238,8 @@ class CommandLine {
     add_command("env", "Show the build, the machine and its GPUs", env_command);
     add_command("worker", "",
                 [](const Arguments& arguments) {
-                  serve_as_worker(arguments.paths[0], arguments.paths[1]);
+                  serve_as_worker(
+                      [&] { return make_local_candidate(parse_candidate(arguments.paths[0]), arguments.paths[1]); });
                   return 0;
                 })
         .group("")
@@ -225,6 +251,7 @@ class CommandLine {
   CLI::App app_{"Tells whether a CTC or RNN-T implementation is right, and where it goes wrong.", "verify"};
   Arguments arguments_;
   Command command_ = run_command;
+  std::vector<std::string> promises_;
   std::string budget_;
   std::optional<double> atol_;
   double rtol_ = 0;

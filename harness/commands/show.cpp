@@ -41,7 +41,6 @@ int show_folder(const std::filesystem::path& folder, const std::filesystem::path
 
 int show_command(const Arguments& arguments) {
   const std::filesystem::path path = arguments.paths[0];
-  require_distinct(arguments.html, arguments.paths);
   int status = 0;
   if (std::filesystem::is_directory(path)) {
     status = show_folder(path, arguments.html);

@@ -15,12 +15,21 @@ std::string sizes_text(const Problem& problem) {
   return fmt::format("B {}, T {}, U {}, V {}", sizes.batch, sizes.frames, sizes.symbols, sizes.classes);
 }
 
+/// The smallest problem gets this many times the attempts of any other.
+constexpr int final_patience = 5;
+
 /// Asks whether a problem still fails the job's check in the same way.
 class Oracle {
  public:
-  Oracle(const Job& job, const RunOptions& options)
-      : candidate(make_candidate(job.candidates[0], options.placement)),
-        settings{tolerance_for(*candidate, job.tolerance), options.placement, job.seed, options.runs, false},
+  Oracle(const Job& job, const Placement& placement)
+      : candidate(make_candidate(parse_candidate(job.candidates[0]), placement)),
+        settings{.tolerance = tolerance_for(*candidate, job.promises, job.tolerance),
+                 .promises = job.promises,
+                 .start_anew = starter_of(parse_candidate(job.candidates[0]), placement),
+                 .seed = job.seed,
+                 .runs = job.runs,
+                 .own_data = job.own_data,
+                 .earlier_calls = job.earlier_calls},
         checks_(job.checks) {}
 
   /// Learns how the fault shows, and how often. Returns false if it does not show at all.
@@ -30,25 +39,33 @@ class Oracle {
     Subject subject(problem, true);
     int failures = 0;
     int tried = 0;
-    for (; tried < first_attempts && (failures < tried || tried < steady_after); ++tried) {
-      settings.fresh_process = settings.fresh_process || (failures == 0 && tried == first_attempts - 2);
+    while (tried < first_attempts) {
+      // What no plain attempt has shown may be a difference between processes.
+      if (failures == 0 && tried == first_attempts - 2) settings.fresh_process = true;
+      ++tried;
       const std::optional<Finding> finding = attempt(subject, false);
-      failures += finding ? 1 : 0;
-      if (finding) kind_ = finding->kind;
+      if (!finding) continue;
+      kind_ = finding->kind;
+      ++failures;
+      if (failures == tried && tried == steady_after) break;
     }
     // A fault that shows on some runs gets enough attempts that it is seldom missed.
-    if (failures > 0 && !settings.fresh_process && (failures < tried || kind_ == "different_bits"))
+    if (failures > 0 && !settings.fresh_process && (failures < tried || kind_ == FindingKind::different_bits))
       attempts_ = 4 * tried / failures;
     return failures > 0;
   }
 
   std::optional<Finding> failure(const Problem& problem, bool with_diagnosis) {
-    constexpr int final_patience = 5;
     Subject subject(problem, settings.tolerance.kind != Tolerance::Kind::strict);
     for (int i = 0; i < attempts_ * (with_diagnosis ? final_patience : 1); ++i) {
       if (auto finding = attempt(subject, with_diagnosis)) return finding;
     }
     return std::nullopt;
+  }
+
+  /// As many as the last search for the failure may have taken.
+  [[nodiscard]] int runs_needed() const {
+    return attempts_ == 1 ? settings.runs : std::min(settings.runs * attempts_ * final_patience, most_runs);
   }
 
   std::unique_ptr<Candidate> candidate;
@@ -57,14 +74,14 @@ class Oracle {
  private:
   std::optional<Finding> attempt(Subject& subject, bool with_diagnosis) {
     Trial trial(subject, *candidate, settings);
-    for (auto& entry : judge(trial, checks_, with_diagnosis).findings) {
-      if (kind_.empty() ? entry.second.kind != "printed" : entry.second.kind == kind_) return std::move(entry.second);
+    for (Finding& finding : judge(trial, checks_, with_diagnosis).findings) {
+      if (kind_.value_or(finding.kind) == finding.kind) return std::move(finding);
     }
     return std::nullopt;
   }
 
   std::vector<std::string> checks_;
-  std::string kind_;
+  std::optional<FindingKind> kind_;
   int attempts_ = 1;
 };
 
@@ -75,13 +92,12 @@ int shrink_command(const Arguments& arguments) {
   const Selection& selection = arguments.selection;
   if (selection.candidates.size() > 1 || selection.dtypes.size() > 1 || selection.checks.size() > 1)
     refuse("verify shrink takes one candidate, dtype and check");
-  require_distinct(arguments.output, arguments.paths);
   require_writable(std::filesystem::path(arguments.output).parent_path());
   const Job job = file_jobs(selection, path).front();
   if (job.checks.empty()) refuse(path, ": this is not a report; say which check fails with --check");
-  const RunOptions options = placed(arguments);
+  const Placement placement = resolve_device(arguments.run.placement);
 
-  Oracle oracle(job, options);
+  Oracle oracle(job, placement);
   const Problem original = job.make();
   if (!oracle.calibrate(original))
     throw CannotTest(fmt::format("{} does not fail {} on {}, so there is nothing to shrink", job.candidates[0],
@@ -95,10 +111,16 @@ int shrink_command(const Arguments& arguments) {
   const Origin origin{
       job.name,      job.seed, traits.spec, traits.device, facts(job.dtype).name, to_string(oracle.settings.tolerance),
       job.input_hash};
+  ReportHeading heading{
+      .origin = origin, .own_data = job.own_data, .environment = environment_with(traits.environment)};
+  heading.promises = to_string(job.promises);
+  heading.replay.runs = std::max(oracle.runs_needed(), untried_replay(*finding).runs);
+  for (const PastCall& call : job.earlier_calls) heading.replay.earlier_calls.push_back(to_document(call));
   std::vector<std::string> command{"verify", "--input", arguments.output};
-  std::ranges::copy(judging_arguments(origin, job.checks[0], options), std::back_inserter(command));
-  const Document report = to_report(
-      *finding, {origin, job.checks[0], shell_command(command), environment_with(traits.environment)}, INT64_MAX);
+  std::ranges::copy(judging_arguments(origin, job.checks[0], heading.replay.runs, placement),
+                    std::back_inserter(command));
+  heading.reproduce = shell_command(command);
+  const Document report = to_report(*finding, heading, INT64_MAX);
   replace_file(arguments.output, to_hdf5(report));
 
   fmt::print("shrank {} to {}\n{}\n{}", sizes_text(original), sizes_text(smallest), printable(report.text("pattern")),

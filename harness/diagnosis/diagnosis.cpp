@@ -4,20 +4,44 @@
 
 #include <algorithm>
 
+#include "harness/diagnosis/hypotheses.h"
 #include "reports/text.h"
 
 namespace losscheck {
+namespace {
+
+/// What can be said if no hypothesis holds. An output that is absent is called neither right nor wrong.
+PatternId which_outputs(const Survey& survey) {
+  const Arrays& outputs = survey.evidence.outputs;
+  const bool has_gradient = std::ranges::any_of(
+      outputs, [&](const auto& entry) { return spec(survey.problem.op).find(entry.first)->role == Role::gradient; });
+  if (survey.is_loss_wrong() && !survey.gradient.empty()) return PatternId::wrong_loss_and_gradient;
+  if (survey.is_loss_wrong()) return has_gradient ? PatternId::wrong_loss_right_gradient : PatternId::wrong_loss;
+  if (survey.gradient.empty()) return PatternId::wrong_occupancies;
+  return outputs.contains(names::loss) ? PatternId::right_loss_wrong_gradient : PatternId::wrong_gradient;
+}
+
+hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) {
+  using namespace hypotheses;
+  const OpSpec& op = spec(evidence.subject.problem.op);
+  if (!op.is_loss())
+    return match(op.outputs.front().role == Role::integer ? PatternId::wrong_ranges : PatternId::wrong_gather);
+
+  // The most specific come first.
+  constexpr std::array order{unwritten,       only_padding,  infeasible,    rounded_to_half, marginal,
+                             softmax_term,    other_problem, past_boundary, neighbours,      edge_sequences,
+                             constant_factor, not_finite,    rounded,       large_problems,  common_features};
+  const Survey survey(evidence, bad);
+  for (const auto hypothesis : order) {
+    if (const Guess found = hypothesis(survey)) return *found;
+  }
+  return match(which_outputs(survey));
+}
+
+}  // namespace
 
 std::vector<double> Evidence::excess(const std::string& name, Index sequence) const {
-  const Arrays& allowed = subject.budget(tolerance).allowed;
-  const std::vector<double> expected = slice_of(subject.expected().at(name), sequence);
-  const std::vector<double> limits =
-      allowed.contains(name) ? slice_of(allowed.at(name), sequence) : std::vector<double>(expected.size());
-  const double largest = facts(spec(subject.problem.op).find(name)->dtype(subject.problem.dtype())).largest;
-  std::vector<double> values = slice_of(outputs.at(name), sequence);
-  for (std::size_t i = 0; i < values.size(); ++i)
-    values[i] = error_over_budget(values[i], expected[i], limits[i], largest);
-  return values;
+  return errors_over_budget(subject, name, outputs.at(name), sequence, tolerance);
 }
 
 BadSequences find_bad_sequences(const Evidence& evidence) {
@@ -30,52 +54,19 @@ BadSequences find_bad_sequences(const Evidence& evidence) {
       for (const double excess : evidence.excess(entry.first, b)) largest = std::max(largest, excess);
     }
     if (largest > 1) bad.all.push_back(b);
-    if (largest > worst) std::tie(worst, bad.worst) = std::pair(largest, b);
+    if (largest <= worst) continue;
+    worst = largest;
+    bad.worst = b;
   }
   return bad;
 }
 
 std::string why_infeasible(const Problem& problem, Index sequence) {
+  const Lattice& lattice = spec(problem.op).lattice;
   const Index frames = problem.frames(sequence);
-  const Index symbols = problem.symbols(sequence);
-  const std::vector<Index> labels = problem.labels(sequence);
-  const Topology topology = problem.options.rnnt_type;
-  Index needed = problem.op == Op::ctc || topology != Topology::regular ? symbols : std::min<Index>(symbols, 1);
-  for (Index u = 1; problem.op == Op::ctc && u < symbols; ++u) needed += labels[u] == labels[u - 1] ? 1 : 0;
-  if (problem.op == Op::tdt)
-    needed = std::max<Index>(problem["durations"].integer(0), 1) + symbols * problem["durations"].integer(0);
+  const Index needed = lattice.fewest_frames(problem, sequence);
   if (frames < needed) return fmt::format("the target needs {} and has {}", counted(needed, "frame"), frames);
-  if (problem.op == Op::rnnt_pruned) {
-    const Index least = topology == Topology::regular                      ? (symbols + frames - 1) / frames + 1
-                        : topology == Topology::constrained && symbols > 0 ? 2
-                                                                           : 1;
-    if (problem.sizes().width < least) return fmt::format("no path fits a band narrower than {}", least);
-    return "the windows do not join the start to the end, or every path in them needs a masked class";
-  }
-  return problem.op == Op::tdt ? "no sum of durations lands on the last frame, or every path needs a masked class"
-                               : "every path needs a masked class";
-}
-
-std::string pattern_of_kind(const Finding& finding) {
-  static const std::map<std::string, std::string> patterns{
-      {"different_bits", "differs between runs"},
-      {"crash", "crashes"},
-      {"timeout", "hangs"},
-      {"error", "an error on valid input"},
-      {"out_of_memory", "runs out of memory"},
-      {"wrong_shape", "outputs missing or misshapen"},
-      {"memory_damage", "writes outside its outputs"},
-      {"negative_loss", "a negative loss"},
-      {"impossible_gradient", "a gradient larger than any can be"},
-      {"nonzero_padding", "only in padding"},
-      {"nonzero_row_sum", "gradient rows do not sum to zero"},
-      {"broken_law", "the pruned and the full loss disagree"},
-      {"printed", "prints to standard output"},
-      {"wrong_value", "the reduced loss is wrong"},
-  };
-  if (finding.kind == "accepted_bad_input")
-    return "accepts bad " + finding.shown.label.substr(0, finding.shown.label.find('['));
-  return patterns.at(finding.kind);
+  return lattice.other_obstacle(problem, sequence);
 }
 
 Diagnosis diagnose(const Evidence& evidence) {
@@ -83,7 +74,9 @@ Diagnosis diagnose(const Evidence& evidence) {
   const BadSequences bad = find_bad_sequences(evidence);
   if (bad.all.empty()) return diagnosis;
   diagnosis.sequence = bad.worst;
-  describe_pattern(evidence, bad, diagnosis);
+  const hypotheses::Match found = best_match(evidence, bad);
+  diagnosis.pattern = found.pattern;
+  diagnosis.evidence = found.evidence;
   locate(evidence, bad, diagnosis);
   return diagnosis;
 }

@@ -31,8 +31,6 @@ struct BadSequences {
 };
 [[nodiscard]] BadSequences find_bad_sequences(const Evidence& evidence);
 
-/// Fills in the pattern and its evidence.
-void describe_pattern(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagnosis);
 /// Fills in the first bad stage and cell, and the views of the worst sequence.
 void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagnosis);
 /// What the occupancies that the gradient implies say about where it went wrong: a stage, and a sentence.
@@ -40,8 +38,6 @@ void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagno
 /// Why no path exists.
 [[nodiscard]] std::string why_infeasible(const Problem& problem, Index sequence);
 
-/// The pattern of a finding that is no wrong value: a crash, an error and the like.
-[[nodiscard]] std::string pattern_of_kind(const Finding& finding);
 [[nodiscard]] Diagnosis diagnose(const Evidence& evidence);
 
 }  // namespace losscheck

@@ -10,6 +10,7 @@ namespace losscheck {
 namespace {
 
 constexpr double outside = std::numeric_limits<double>::quiet_NaN();
+constexpr double roundings_in_a_score = 8;
 
 struct Cell {
   std::string view;
@@ -25,15 +26,15 @@ class SequenceViews {
         b_(b),
         frames_(problem_.frames(b)),
         symbols_(problem_.symbols(b)) {
-    if (!spec(problem_.op).is_loss() || frames_ == 0 || std::isnan(evidence.subject.expected().at("loss").get(b)))
+    if (!spec(problem_.op).is_loss() || frames_ == 0 || std::isnan(evidence.subject.expected().at(names::loss).get(b)))
       return;
-    for (const char* name : {"blank_score", "symbol_score", "alpha", "beta"}) {
+    for (const char* name : {names::blank_score, names::symbol_score, names::alpha, names::beta}) {
       if (evidence.stages.contains(name)) add_stage(name);
     }
-    for (const char* name : {"blank_occupancy", "symbol_occupancy"}) {
+    for (const char* name : {names::blank_occupancy, names::symbol_occupancy}) {
       if (evidence.outputs.contains(name)) add_output(name, name);
     }
-    const char* gradient = problem_.op == Op::rnnt_simple ? "grad_am" : "grad";
+    const std::string& gradient = spec(problem_.op).main_gradient().name;
     if (evidence.outputs.contains(gradient)) add_output("gradient", gradient);
   }
 
@@ -45,7 +46,7 @@ class SequenceViews {
       const Tensor& tensor = views.at(name).over_budget;
       const std::vector<double> excess = tensor.values();
       for (Index step = 0; step < std::ssize(excess); ++step) {
-        const Index i = name == "beta" ? std::ssize(excess) - 1 - step : step;
+        const Index i = name == names::beta ? std::ssize(excess) - 1 - step : step;
         if (!(excess[i] > 1)) continue;
         const Cell cell{name, i / tensor.shape()[1], i % tensor.shape()[1]};
         if (!first || std::pair(cell.frame, cell.column) < std::pair(first->frame, first->column)) first = cell;
@@ -76,25 +77,23 @@ class SequenceViews {
   }
 
   [[nodiscard]] bool is_in_band(Index t, Index u) const {
-    if (problem_.op != Op::rnnt_pruned || t == frames_) return true;
+    if (!problem_.has_windows() || t == frames_) return true;
     const Index r = u - problem_.window_start(b_, t);
-    return r >= 0 && r < problem_["ranges"].shape()[2];
+    return r >= 0 && r < problem_[names::ranges].shape()[2];
   }
 
   void add_stage(const std::string& name) {
     const Arrays& stages = evidence_.subject.stages();
     if (evidence_.stages.at(name).shape() != stages.at(name).shape()) return;
-    const bool is_lattice = name == "alpha" || name == "beta";
+    const bool is_lattice = name == names::alpha || name == names::beta;
     const Shape shape = own_shape(name);
-    LatticeView& view = add_view(name, is_lattice && problem_.op == Op::ctc ? "state" : "position", shape);
+    LatticeView& view = add_view(name, spec(problem_.op).find(name)->has(Axis::states) ? "state" : "position", shape);
     const std::vector<double> expected = slice_of(stages.at(name), b_);
     const std::vector<double> got = slice_of(evidence_.stages.at(name), b_);
     // A kernel may skip cells that no whole path goes through.
-    const bool feasible = std::isfinite(evidence_.subject.expected().at("loss").get(b_));
-    const std::vector<double> partner = slice_of(stages.at(name == "alpha"  ? "beta"
-                                                           : name == "beta" ? "alpha"
-                                                                            : name),
-                                                 b_);
+    const bool feasible = std::isfinite(evidence_.subject.expected().at(names::loss).get(b_));
+    const char* other_sweep = name == names::alpha ? names::beta : names::alpha;
+    const std::vector<double> partner = is_lattice ? slice_of(stages.at(other_sweep), b_) : expected;
     const double drift = evidence_.subject.budget(evidence_.tolerance).drift[b_];
     const double steps = is_lattice ? static_cast<double>(frames_ + symbols_) : 0;
     const DtypeFacts& working = facts(working_dtype(problem_.dtype()));
@@ -102,7 +101,8 @@ class SequenceViews {
       if (!is_in_band(cell / shape[1], cell % shape[1])) continue;
       const Index i = cell / shape[1] * stages.at(name).shape()[2] + cell % shape[1];
       const bool matters = !is_lattice || !feasible || partner[i] > -HUGE_VAL;
-      const double allowed = drift + working.unit_roundoff * (8 + steps) * (1 + std::abs(expected[i]));
+      const double allowed =
+          drift + working.unit_roundoff * (roundings_in_a_score + steps) * (1 + std::abs(expected[i]));
       view.reference.set(cell, expected[i]);
       view.candidate.set(cell, got[i]);
       view.over_budget.set(cell, matters ? error_over_budget(got[i], expected[i], allowed, working.largest) : 0);
@@ -114,7 +114,7 @@ class SequenceViews {
     const Shape& padded = evidence_.outputs.at(name).shape();
     const bool has_rows = padded.size() == 4;
     const Index depth = has_rows ? padded[3] : 1;
-    const Shape shape = own_shape(has_rows ? "blank_occupancy" : name);
+    const Shape shape = own_shape(has_rows ? names::blank_occupancy : name);
     LatticeView& view = add_view(view_name, view_name == "gradient" && !has_rows ? "class" : "position", shape);
     const std::vector<double> expected = slice_of(evidence_.subject.expected().at(name), b_);
     const std::vector<double> got = slice_of(evidence_.outputs.at(name), b_);
@@ -147,18 +147,18 @@ struct Location {
 
 Location first_bad_stage(const Evidence& evidence, const SequenceViews& views, Index b) {
   if (!spec(evidence.subject.problem.op).is_loss()) return {spec(evidence.subject.problem.op).name, {}};
-  const bool loss_is_wrong = evidence.outputs.contains("loss") && evidence.excess("loss", b)[0] > 1;
-  if (const auto cell = views.first_bad({"blank_score", "symbol_score"})) return {"scores", cell};
-  if (const auto cell = views.first_bad({"alpha"})) return {"alpha", cell};
-  if (const auto cell = views.first_bad({"beta"})) return {"beta", cell};
-  const bool has_lattice = views.views.contains("alpha");
+  const bool loss_is_wrong = evidence.outputs.contains(names::loss) && evidence.excess(names::loss, b)[0] > 1;
+  if (const auto cell = views.first_bad({names::blank_score, names::symbol_score})) return {"scores", cell};
+  if (const auto cell = views.first_bad({names::alpha})) return {"alpha", cell};
+  if (const auto cell = views.first_bad({names::beta})) return {"beta", cell};
+  const bool has_lattice = views.views.contains(names::alpha);
   if (loss_is_wrong && has_lattice) return {"loss", {}, "the lattice is right"};
-  if (const auto cell = views.first_bad({"blank_occupancy", "symbol_occupancy"}))
+  if (const auto cell = views.first_bad({names::blank_occupancy, names::symbol_occupancy}))
     return {has_lattice ? "occupancy" : "occupancy or earlier", cell};
 
   const auto cell = views.first_bad({"gradient"});
   if (!cell) return {loss_is_wrong ? "loss" : "gradient", {}};
-  if (views.views.contains("blank_occupancy")) return {"gradient", cell, "the occupancies are right"};
+  if (views.views.contains(names::blank_occupancy)) return {"gradient", cell, "the occupancies are right"};
   const auto [stage, remark] = read_gradient(evidence, b);
   return {loss_is_wrong ? "scores or alpha" : stage, cell, remark};
 }
@@ -183,8 +183,10 @@ void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagno
     views.views = worst.views;
   }
   diagnosis.views = std::move(views.views);
-  if (const auto& cell = location.cell)
-    std::tie(diagnosis.view, diagnosis.frame, diagnosis.column) = std::tie(cell->view, cell->frame, cell->column);
+  if (!location.cell) return;
+  diagnosis.view = location.cell->view;
+  diagnosis.frame = location.cell->frame;
+  diagnosis.column = location.cell->column;
 }
 
 }  // namespace losscheck

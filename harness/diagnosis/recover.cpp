@@ -1,4 +1,5 @@
-// A row's gradient is grad_loss * (n * softmax - c), and c is 0 outside the blank and the labels. So the other classes
+// A row's gradient is grad_loss * (n * softmax - c), where n is the occupancy of the row's node, and c for each class
+// that of the arcs which use it. c is 0 outside the blank and the labels. So the other classes
 // give n, and n gives the occupancies c that the candidate must have had.
 #include <fmt/format.h>
 
@@ -15,20 +16,24 @@ class Recovery {
   Recovery(const Evidence& evidence, Index b)
       : problem_(evidence.subject.problem),
         b_(b),
+        has_row_per_frame_(!spec(problem_.op).lattice.has_row_per_node),
         classes_(problem_.sizes().classes),
         labels_(problem_.labels(b)),
-        logits_(slice_of(problem_["logits"], b)),
-        gradient_(slice_of(evidence.outputs.at("grad"), b)),
-        allowed_(slice_of(evidence.subject.budget(evidence.tolerance).allowed.at("grad"), b)) {}
+        logits_(slice_of(problem_[names::logits], b)),
+        gradient_(slice_of(evidence.outputs.at(names::grad), b)),
+        allowed_(slice_of(evidence.subject.budget(evidence.tolerance).allowed.at(names::grad), b)) {}
 
   std::pair<std::string, std::string> read() {
-    const bool is_ctc = problem_.op == Op::ctc;
-    const Index width = is_ctc ? 1 : problem_["logits"].shape()[2];
+    const Index width = has_row_per_frame_ ? 1 : problem_[names::logits].shape()[2];
     for (Index t = 0; t < problem_.frames(b_); ++t) {
-      crossing_ = slack_ = 0;
-      for (Index r = 0, u = problem_.window_start(b_, t); r < width && u <= problem_.symbols(b_); ++r, ++u) {
+      crossing_ = 0;
+      slack_ = 0;
+      const Index start = problem_.window_start(b_, t);
+      const Index rows = std::min(width, problem_.symbols(b_) + 1 - start);
+      for (Index r = 0; r < rows; ++r) {
+        const Index u = start + r;
         std::vector<Index> used{problem_.options.blank};
-        if (is_ctc)
+        if (has_row_per_frame_)
           used.insert(used.end(), labels_.begin(), labels_.end());
         else if (u < problem_.symbols(b_))
           used.push_back(labels_[u]);
@@ -54,7 +59,10 @@ class Recovery {
     std::vector<double> softmax(&logits_[first], &logits_[first] + classes_);
     const double largest = std::ranges::max(softmax);
     double sum = 0;
-    for (double& value : softmax) sum += value = std::exp(value - largest);
+    for (double& value : softmax) {
+      value = std::exp(value - largest);
+      sum += value;
+    }
     std::vector<bool> is_used(classes_);
     for (const Index v : used) is_used[v] = true;
 
@@ -69,21 +77,28 @@ class Recovery {
       row_slack += allowed_[first + v] / std::abs(weight);
     }
     if (!std::isfinite(row_sum)) return false;
-    const bool is_ctc = problem_.op == Op::ctc;
-    const double node = is_ctc ? 1 : unused_mass > 0 ? unused_gradient / unused_mass : 0;
-    const double node_slack = is_ctc ? 0 : unused_mass > 0 ? row_slack / unused_mass : HUGE_VAL;
+    // Every path uses a frame's one row. A node's occupancy follows from the classes that no arc uses, if there are
+    // any.
+    double node = 1;
+    double node_slack = 0;
+    if (!has_row_per_frame_) {
+      node = unused_mass > 0 ? unused_gradient / unused_mass : 0;
+      node_slack = unused_mass > 0 ? row_slack / unused_mass : HUGE_VAL;
+    }
     for (Index v = 0; v < classes_; ++v) {
       const double count = node * softmax[v] / sum - gradient_[first + v] / weight;
       if (!is_used[v] && std::abs(count) > 2 * row_slack) return false;
       // What crosses the end of the frame: every arc, or in a regular transducer the blanks.
-      if (is_ctc || problem_.options.rnnt_type == Topology::modified || v == problem_.options.blank) crossing_ += count;
+      if (has_row_per_frame_ || problem_.options.rnnt_type == Topology::modified || v == problem_.options.blank)
+        crossing_ += count;
     }
     slack_ += 2 * (row_slack + node_slack);
-    return is_ctc || std::abs(row_sum) <= 2 * row_slack;
+    return has_row_per_frame_ || std::abs(row_sum) <= 2 * row_slack;
   }
 
   const Problem& problem_;
   Index b_;
+  bool has_row_per_frame_;
   Index classes_;
   std::vector<Index> labels_;
   std::vector<double> logits_;
@@ -97,11 +112,10 @@ class Recovery {
 
 std::pair<std::string, std::string> read_gradient(const Evidence& evidence, Index sequence) {
   const Problem& problem = evidence.subject.problem;
-  const Options& options = problem.options;
-  const bool is_plain = options.normalize && !options.hat && options.clamp == 0 && options.fastemit_lambda == 0;
-  const bool has_paths = std::isfinite(evidence.subject.expected().at("loss").get(sequence));
-  if (!is_plain || !has_paths || problem.op == Op::tdt || problem.op == Op::rnnt_simple ||
-      problem.grad_loss(sequence) == 0)
+  const bool has_paths = std::isfinite(evidence.subject.expected().at(names::loss).get(sequence));
+  // It takes whole rows of logits, and arcs that cross one frame at a time.
+  const bool has_plain_rows = problem.inputs.contains(names::logits) && problem.durations().empty();
+  if (!problem.keeps(Law::plain_gradient) || !has_paths || !has_plain_rows || problem.grad_loss(sequence) == 0)
     return {"gradient or earlier", ""};
   return Recovery(evidence, sequence).read();
 }

@@ -31,8 +31,8 @@ Tensor even_windows(const Problem& problem, const Sizes& sizes) {
 /// Cut to these padded sizes. With `in_proportion` every length shrinks alike, which keeps a batch ragged.
 Problem cut_to(Problem problem, Index frames, Index symbols, bool in_proportion) {
   Sizes sizes = problem.sizes();
-  for (const auto& [name, from, to] :
-       {std::tuple("input_lengths", sizes.frames, frames), std::tuple("target_lengths", sizes.symbols, symbols)}) {
+  for (const auto& [name, from, to] : {std::tuple(names::input_lengths, sizes.frames, frames),
+                                       std::tuple(names::target_lengths, sizes.symbols, symbols)}) {
     if (!problem.inputs.contains(name)) continue;
     Tensor& lengths = problem.inputs[name] = problem[name].clone();
     for (Index b = 0; b < sizes.batch; ++b) {
@@ -45,7 +45,7 @@ Problem cut_to(Problem problem, Index frames, Index symbols, bool in_proportion)
   sizes.symbols = symbols;
   sizes.width = std::min(sizes.width, symbols + 1);
   problem.inputs = resize(problem.op, problem.inputs, sizes);
-  if (problem.inputs.contains("ranges")) problem.inputs["ranges"] = even_windows(problem, sizes);
+  if (problem.inputs.contains(names::ranges)) problem.inputs[names::ranges] = even_windows(problem, sizes);
   return problem;
 }
 
@@ -53,21 +53,23 @@ Problem cut_to(Problem problem, Index frames, Index symbols, bool in_proportion)
 Problem with_classes(Problem problem, Index classes) {
   Sizes sizes = problem.sizes();
   const Index old_classes = std::exchange(sizes.classes, classes);
-  std::vector<Index> kept{problem.options.blank};
+  const Blanks old_blanks = problem.blanks();
+  std::vector<Index> kept;
   std::vector<Index> rank(old_classes, -1);
-  rank[kept[0]] = 0;
   const auto keep = [&](Index v) {
     if (rank[v] >= 0) return;
     rank[v] = std::ssize(kept);
     kept.push_back(v);
   };
-  for (Index b = 0; problem.inputs.contains("targets") && b < sizes.batch; ++b)
-    std::ranges::for_each(problem.labels(b), keep);
+  std::ranges::for_each(span_of(old_blanks.first(), old_blanks.count), keep);
+  if (problem.inputs.contains(names::targets)) {
+    for (Index b = 0; b < sizes.batch; ++b) std::ranges::for_each(problem.labels(b), keep);
+  }
   std::ranges::for_each(span_of(0, old_classes), keep);
   kept.resize(classes);
   std::ranges::sort(kept);
   const auto renamed = [&](Index v) { return std::ranges::lower_bound(kept, v) - kept.begin(); };
-  const Index blank = renamed(problem.options.blank);
+  const Blanks blanks{renamed(old_blanks.last), old_blanks.count};
 
   for (const ArraySpec& array : spec(problem.op).inputs) {
     if (array.role != Role::data) continue;
@@ -79,15 +81,15 @@ Problem with_classes(Problem problem, Index classes) {
       tensor.set(i, old.get(i / row_size * old.shape().back() + (v < classes ? kept[v] : old_classes + v - classes)));
     }
   }
-  if (!problem.inputs.contains("targets")) return problem;
-  Tensor& targets = problem.inputs["targets"] = problem["targets"].clone();
+  if (!problem.inputs.contains(names::targets)) return problem;
+  Tensor& targets = problem.inputs[names::targets] = problem[names::targets].clone();
   for (Index i = 0; i < targets.size(); ++i) {
     const Index label = targets.integer(i);
     if (label < 0 || label >= old_classes) continue;
-    const Index wrapped = (rank[label] - 1) % std::max<Index>(classes - 1, 1);
-    targets.set(i, static_cast<double>(rank[label] < classes ? renamed(label) : wrapped + (wrapped >= blank ? 1 : 0)));
+    const Index wrapped = (rank[label] - blanks.count) % std::max<Index>(classes - blanks.count, 1);
+    targets.set(i, static_cast<double>(rank[label] < classes ? renamed(label) : blanks.other_class(wrapped)));
   }
-  problem.options.blank = blank;
+  problem.options.blank = blanks.last;
   return problem;
 }
 
@@ -129,8 +131,8 @@ class Shrinker {
       shrink_batch();
       simplify_labels();
       shrink_lengths();
-      if (best_.op != Op::prune_ranges)
-        least(1, best_.sizes().classes, [base = best_](Index n) { return with_classes(base, n); });
+      if (spec(best_.op).input_with(Axis::classes) != nullptr || spec(best_.op).is_loss())
+        least(best_.blanks().count, best_.sizes().classes, [base = best_](Index n) { return with_classes(base, n); });
       shrink_options();
     }
   }
@@ -154,27 +156,32 @@ class Shrinker {
 
   /// Finds a least n in [low, current) for which `make(n)` fails. It tries the small, cheap ones first.
   void least(Index low, Index current, const std::function<Problem(Index)>& make) {
-    Index passing = low - 1;
-    for (Index n = low; n < current; n = n < 4 ? n + 1 : 2 * n) {
-      (attempt(make(n)) ? current : passing) = n;
-    }
-    while (current - passing > 1) {
-      const Index middle = (passing + current) / 2;
-      (attempt(make(middle)) ? current : passing) = middle;
-    }
+    constexpr Index tried_one_by_one = 4;
+    Index largest_passing = low - 1;
+    Index smallest_failing = current;
+    const auto try_size = [&](Index n) {
+      if (attempt(make(n)))
+        smallest_failing = n;
+      else
+        largest_passing = n;
+    };
+    for (Index n = low; n < smallest_failing; n = n < tried_one_by_one ? n + 1 : 2 * n) try_size(n);
+    while (smallest_failing - largest_passing > 1) try_size((largest_passing + smallest_failing) / 2);
   }
 
   void shrink_batch() {
     constexpr Index most_tried_singly = 32;
     Index batch = best_.sizes().batch;
-    for (Index b = 0; batch > 1 && b < std::min(batch, most_tried_singly); ++b) {
+    if (batch < 2) return;
+    for (Index b = 0; b < std::min(batch, most_tried_singly); ++b) {
       if (attempt(select_sequences(best_, {b}))) return;
     }
     least(2, batch, [base = best_](Index n) { return select_sequences(base, span_of(0, n)); });
     batch = best_.sizes().batch;
     least(2, batch, [base = best_, batch](Index n) { return select_sequences(base, span_of(batch - n, n)); });
-    for (Index b = best_.sizes().batch;
-         best_.sizes().batch > 2 && best_.sizes().batch <= most_tried_singly && b-- > 0;) {
+    if (best_.sizes().batch > most_tried_singly) return;
+    for (Index b = best_.sizes().batch - 1; b >= 0; --b) {
+      if (best_.sizes().batch <= 2) return;  // Each has been tried alone.
       std::vector<Index> others = span_of(0, best_.sizes().batch);
       others.erase(others.begin() + b);
       attempt(select_sequences(best_, others));
@@ -202,7 +209,7 @@ class Shrinker {
     for (const auto& option : changed_options(best_.options))
       attempt({best_.op, without_option(best_.options, option.first), best_.inputs});
     Problem unweighted = best_;
-    if (unweighted.inputs.erase("grad_loss") > 0) attempt(unweighted);
+    if (unweighted.inputs.erase(names::grad_loss) > 0) attempt(unweighted);
   }
 
   /// `change` on the elements from `first` to `last` of one input.
@@ -215,15 +222,16 @@ class Shrinker {
 
   /// Two labels in turn need the fewest classes and, in CTC, the fewest frames.
   void simplify_labels() {
-    if (!best_.inputs.contains("targets")) return;
+    if (!best_.inputs.contains(names::targets)) return;
     const Sizes sizes = best_.sizes();
+    const Blanks blanks = best_.blanks();
     Problem changed = best_;
-    Tensor& targets = changed.inputs["targets"] = best_["targets"].clone();
+    Tensor& targets = changed.inputs[names::targets] = best_[names::targets].clone();
     for (Index i = 0; i < targets.size(); ++i) {
-      const Index choice = i % sizes.symbols % std::clamp<Index>(sizes.classes - 1, 1, 2);
-      targets.set(i, static_cast<double>(choice + (choice >= best_.options.blank ? 1 : 0)));
+      const Index choice = i % sizes.symbols % std::clamp<Index>(sizes.classes - blanks.count, 1, 2);
+      targets.set(i, static_cast<double>(blanks.other_class(choice)));
     }
-    if (!targets.same_bits(best_["targets"])) attempt(changed);
+    if (!targets.same_bits(best_[names::targets])) attempt(changed);
   }
 
   void simplify_values() {
@@ -235,7 +243,8 @@ class Shrinker {
       const Index count = best_[array.name].size();
       if (array.role == Role::data && attempt_values(array.name, 0, count, to_zero)) continue;
       attempt_values(array.name, 0, count, to_whole);
-      for (Index i = 0; count <= most_tried_singly && i < count; ++i) {
+      if (count > most_tried_singly) continue;
+      for (Index i = 0; i < count; ++i) {
         if (!attempt_values(array.name, i, i + 1, to_zero)) attempt_values(array.name, i, i + 1, to_whole);
       }
     }

@@ -9,17 +9,36 @@
 
 #include "cases/errors.h"
 #include "cases/transform.h"
+#include "reference/resolution.h"
 
 namespace losscheck {
 namespace {
 
 constexpr double not_judged = std::numeric_limits<double>::quiet_NaN();
 constexpr double reference_error = 1e-13;
-constexpr double widest_conclusive_drift = 0.1;
+
+// The strict budget. docs/budgets.md gives the formulas.
+constexpr double strict_roundings_per_step = 8;
+constexpr double strict_float32_share = 4e-6;  ///< Of a row's weight, up to `strict_plain_length` steps.
+constexpr double strict_float64_share = 1e-12;
+constexpr double strict_plain_length = 1000;
+constexpr double strict_gather_roundings = 12;
+
+/// Any gradient is within a budget that this drift gives, and a larger one could overflow it.
+constexpr double largest_drift = 50;
+/// k2 replaces an am_only_scale of 0 by 1e-20, which leaves up to this much in the padding of grad_lm.
+constexpr double k2_padding_trace = 1e-15;
+constexpr Index elements_per_task = 65536;
 
 /// One sequence's budget for a gradient or an occupancy: relative * magnitude + absolute * the row's weight.
 struct SequenceBudget {
   double loss = 0;
+  double relative = 0;
+  double absolute = 0;
+};
+
+/// What rounding to half precision adds to a value's error: relative * its size + absolute.
+struct Storage {
   double relative = 0;
   double absolute = 0;
 };
@@ -57,112 +76,131 @@ class Derivation {
   }
 
  private:
-  /// Plain sums, of at most T or R terms.
+  [[nodiscard]] bool is_strict() const { return tolerance_.kind == Tolerance::Kind::strict; }
+  [[nodiscard]] bool is_fixed() const { return tolerance_.kind == Tolerance::Kind::fixed; }
+  [[nodiscard]] double fixed_budget(double value) const { return tolerance_.atol + tolerance_.rtol * std::abs(value); }
+
+  /// Plain sums, of at most T or R terms. In float64 the reference's own sum over T rounds as much.
   [[nodiscard]] SequenceBudget gather_budget() const {
-    const double terms =
-        tolerance_.kind == Tolerance::Kind::strict ? 12 : static_cast<double>(sizes_.frames + sizes_.width);
-    return {0, (terms + (working_ == Dtype::float64 ? static_cast<double>(sizes_.frames) : 0)) * unit_roundoff_, 0};
+    double roundings = is_strict() ? strict_gather_roundings : static_cast<double>(sizes_.frames + sizes_.width);
+    if (working_ == Dtype::float64) roundings += static_cast<double>(sizes_.frames);
+    return {.relative = roundings * unit_roundoff_};
+  }
+
+  ///     loss:      8 u (T + U + cost)
+  ///     gradient:  weight * 4e-6 * max(1, sqrt((T + U) / 1000)), or weight * 1e-12 in float64
+  [[nodiscard]] SequenceBudget strict_budget(Index b) const {
+    const auto length = static_cast<double>(problem_.frames(b) + problem_.symbols(b));
+    const double growth = std::max(1.0, std::sqrt(length / strict_plain_length));
+    return {.loss = strict_roundings_per_step * unit_roundoff_ * (length + conditioning_.cost(b)),
+            .absolute = working_ == Dtype::float32 ? strict_float32_share * growth : strict_float64_share};
+  }
+
+  ///     loss:      drift
+  ///     gradient:  magnitude * expm1(drift) + weight * (2 u + what a complement inherits)
+  /// Each also allows for the reference's own error.
+  [[nodiscard]] SequenceBudget standard_budget(Index b, double loss, double drift) const {
+    const bool takes_complements = spec(problem_.op).lattice.has_row_per_node;
+    const double inherited = takes_complements ? conditioning_.complement_rounding(b, -loss / boost_) : 0;
+    return {.loss = drift + reference_error * std::max(1.0, std::abs(loss)),
+            .relative = std::expm1(std::min(drift, largest_drift)),
+            .absolute = 2 * unit_roundoff_ + inherited + reference_error};
   }
 
   SequenceBudget loss_budget(Index b) {
-    const double loss = answer_.outputs.at("loss").get(b);
-    if (std::isnan(loss)) return {0, not_judged, not_judged};
-    const double cost = conditioning_.cost(b);
-    const auto length = static_cast<double>(problem_.frames(b) + problem_.symbols(b));
+    const double loss = answer_.outputs.at(names::loss).get(b);
+    if (std::isnan(loss)) return {.relative = not_judged, .absolute = not_judged};
     // No paths, so nothing is rounded: the gradient is exactly 0.
     if (std::isinf(loss)) return {};
 
-    const bool is_float = working_ == Dtype::float32;
-    const double length_factor = std::max(1.0, std::sqrt(length / 1000));
-    const double score_rounding = 0x1p-61 * cost;  // The reference forms scores in 64 bits.
-    SequenceBudget budget;
-    if (tolerance_.kind == Tolerance::Kind::strict) {
-      budget = {8 * unit_roundoff_ * (length + cost), 0, (is_float ? 4e-6 * length_factor : 1e-12) + score_rounding};
-      budget_.drift[b] = budget.loss;
-      // Past this, the kernels' exponents are no longer whole numbers that a float holds exactly.
-      if (cost / M_LN2 > 1 / unit_roundoff_) budget.absolute = HUGE_VAL;
-    } else {
-      const double drift = budget_.drift[b] = conditioning_.drift(b, -loss / boost_);
-      const double inherited = problem_.op == Op::ctc ? 0 : conditioning_.inherited(b, -loss / boost_);
-      budget = {drift + reference_error * std::max(1.0, std::abs(loss)), std::expm1(std::min(drift, 50.0)),
-                2 * unit_roundoff_ + inherited + reference_error + score_rounding};
-    }
+    const double drift = is_strict() ? strict_budget(b).loss : conditioning_.drift(b, -loss / boost_);
+    budget_.drift[b] = drift;
+    SequenceBudget budget = is_strict() ? strict_budget(b) : standard_budget(b, loss, drift);
     budget.loss *= boost_;
-    if (tolerance_.kind != Tolerance::Kind::fixed &&
-        std::max(std::log1p(budget.relative), budget.absolute) > widest_conclusive_drift) {
-      budget_.inconclusive = fmt::format("{} rounding could hide a wrong gradient", facts(working_).name);
-    }
-    return budget;
+    if (!reference::may_be_unresolved(answer_, b, conditioning_.cost(b))) return budget;
+    budget_.unresolved.push_back(b);
+    return {.loss = budget.loss, .relative = not_judged, .absolute = not_judged};
   }
 
-  /// What half precision adds to a value of this size. Ours rounds the gradient once. Other libraries round every
-  /// output, and the gradient three times: before grad_loss, grad_loss itself, and their product.
-  [[nodiscard]] double storing(Role role, double size) const {
+  /// Ours rounds the gradient to half precision once. Other libraries round every output, and the gradient three
+  /// times: before grad_loss, grad_loss itself, and their product.
+  [[nodiscard]] int half_precision_roundings(Role role) const {
     if (stored_.bytes != 2) return 0;
-    const bool is_strict = tolerance_.kind == Tolerance::Kind::strict;
-    const double roundings = role == Role::gradient ? (is_strict ? 1 : 3) : (is_strict ? 0 : 1);
-    return roundings * (stored_.unit_roundoff * size + stored_.smallest);
+    if (is_strict()) return role == Role::gradient ? 1 : 0;
+    return role == Role::gradient ? 3 : 1;
+  }
+
+  [[nodiscard]] Storage storage_of(const ArraySpec& array) const {
+    if (const auto saved = tolerance_.saved_in_half.find(array.name); saved != tolerance_.saved_in_half.end())
+      return {.relative = facts(saved->second).unit_roundoff, .absolute = facts(saved->second).smallest};
+    const int roundings = half_precision_roundings(array.role);
+    return {.relative = roundings * stored_.unit_roundoff, .absolute = roundings * stored_.smallest};
+  }
+
+  [[nodiscard]] static double storage_error(const Storage& storage, double size) {
+    return std::isfinite(size) ? storage.relative * size + storage.absolute : 0;
+  }
+
+  [[nodiscard]] double allowed_loss_error(Index b, double size) const {
+    if (is_fixed() && std::isfinite(size)) return fixed_budget(size);
+    const bool overflows_to_zero = problem_.options.zero_infinity && size > facts(working_).largest;
+    if (overflows_to_zero) return not_judged;
+    return sequences_[b].loss + storage_error(storage_of(*spec(problem_.op).find(names::loss)), size);
   }
 
   void fill_loss(Tensor& allowed, const Tensor& expected) const {
     for (Index b = 0; b < sizes_.batch; ++b) {
-      const double size = std::abs(expected.get(b));
-      const bool overflows_to_zero = problem_.options.zero_infinity && size > facts(working_).largest;
-      const double derived =
-          overflows_to_zero ? not_judged : sequences_[b].loss + (std::isfinite(size) ? storing(Role::loss, size) : 0);
-      allowed.set(b, tolerance_.kind == Tolerance::Kind::fixed && std::isfinite(size)
-                         ? tolerance_.atol + tolerance_.rtol * size
-                         : derived);
+      allowed.set(b, allowed_loss_error(b, std::abs(expected.get(b))));
     }
   }
 
   /// Through the unigram, every sequence's rounding reaches every row of `lm`.
   [[nodiscard]] SequenceBudget widest() const {
+    if (!budget_.unresolved.empty()) return {.relative = not_judged, .absolute = not_judged};
     SequenceBudget all;
-    for (const SequenceBudget& one : sequences_)
-      all = {0, std::fmax(all.relative, one.relative), std::fmax(all.absolute, one.absolute)};
+    for (const SequenceBudget& one : sequences_) {
+      all.relative = std::fmax(all.relative, one.relative);
+      all.absolute = std::fmax(all.absolute, one.absolute);
+    }
     return all;
   }
 
   void fill_rows(Tensor& allowed, const ArraySpec& array, const Tensor& expected) const {
     if (expected.size() == 0) return;
     const bool is_gradient = array.role == Role::gradient;
-    const bool coupled = array.name == "grad_lm" && problem_.options.am_only_scale != 0;
+    const bool coupled = problem_.is_shared(array);
     const SequenceBudget shared = coupled ? widest() : SequenceBudget();
     const Tensor& magnitudes = is_gradient ? answer_.magnitudes.at(array.name) : expected;
+    const Storage storage = storage_of(array);
     const Index columns = expected.shape().back();
     const Index rows = expected.size() / columns;
     const double underflow = working_ == Dtype::float64 ? DBL_MIN : FLT_MIN;  // It may be flushed to zero.
 
-    tbb::parallel_for(tbb::blocked_range<Index>(0, rows, 1 + 65536 / columns), [&](const auto& range) {
+    tbb::parallel_for(tbb::blocked_range<Index>(0, rows, 1 + elements_per_task / columns), [&](const auto& range) {
       std::vector<double> values(columns);
       std::vector<double> limits(columns);
       for (Index row = range.begin(); row < range.end(); ++row) {
         const Index b = row / (rows / sizes_.batch);
         const SequenceBudget& budget = coupled && !std::isnan(sequences_[b].relative) ? shared : sequences_[b];
-        const double weight = is_gradient ? std::max(std::abs(problem_.grad_loss(b)) * boost_,
-                                                     answer_.row_weights.at(array.name).get(row))
-                                          : 1;
-        const double floor = weight == 0 && std::isinf(budget.absolute) ? 0 : budget.absolute * weight;
+        const double weight = is_gradient ? row_weight(problem_, answer_, array.name, row) : 1;
+        const double floor = budget.absolute * weight;
+        const bool takes_fixed = is_fixed() && !std::isnan(budget.relative);
         expected.read(row * columns, values);
         magnitudes.read(row * columns, limits);
         for (Index i = 0; i < columns; ++i) {
           const double derived = budget.relative * limits[i] + floor;
-          const double limit =
-              derived + underflow + (std::isinf(derived) ? 0 : storing(array.role, std::abs(values[i]) + derived));
-          const bool fixed = tolerance_.kind == Tolerance::Kind::fixed && !std::isnan(budget.relative);
-          limits[i] = fixed ? tolerance_.atol + tolerance_.rtol * std::abs(values[i]) : limit;
+          const double limit = derived + underflow + storage_error(storage, std::abs(values[i]) + derived);
+          limits[i] = takes_fixed ? fixed_budget(values[i]) : limit;
         }
         allowed.write(row * columns, limits);
       }
     });
-    // k2 replaces an am_only_scale of 0 by 1e-20, which leaves a trace in the padding.
-    const bool has_trace =
-        array.name == "grad_lm" && problem_.options.lm_only_scale != 0 && tolerance_.kind != Tolerance::Kind::strict;
     if (coupled) return;
+    const bool has_trace = array.name == names::grad_lm && problem_.options.lm_only_scale != 0 && !is_strict();
     const Index per_sequence = expected.size() / sizes_.batch;
     for_each_padding(problem_, array, [&](Index first, Index count) {
-      if (!std::isnan(sequences_[first / per_sequence].relative)) allowed.fill(first, count, has_trace ? 1e-15 : 0);
+      if (!std::isnan(sequences_[first / per_sequence].relative))
+        allowed.fill(first, count, has_trace ? k2_padding_trace : 0);
     });
   }
 
@@ -189,12 +227,24 @@ std::string to_string(const Tolerance& tolerance) {
 Tolerance parse_tolerance(const std::string& text) {
   if (text == "standard" || text == "strict")
     return {text == "strict" ? Tolerance::Kind::strict : Tolerance::Kind::standard};
-  Tolerance fixed{Tolerance::Kind::fixed};
-  if (std::sscanf(text.c_str(), "atol=%lf,rtol=%lf", &fixed.atol, &fixed.rtol) != 2)
+  double atol = 0;
+  double rtol = 0;
+  if (std::sscanf(text.c_str(), "atol=%lf,rtol=%lf", &atol, &rtol) != 2)
     refuse_unknown("budget", text, {"standard", "strict"});
-  if (!(fixed.atol >= 0 && fixed.rtol >= 0 && std::isfinite(fixed.atol + fixed.rtol)))
-    refuse(text, ": tolerances must be finite and not negative");
+  return fixed_tolerance(atol, rtol);
+}
+
+Tolerance fixed_tolerance(double atol, double rtol) {
+  Tolerance fixed{.kind = Tolerance::Kind::fixed, .atol = atol, .rtol = rtol};
+  if (!(atol >= 0 && rtol >= 0 && std::isfinite(atol + rtol)))
+    refuse(to_string(fixed), ": tolerances must be finite and not negative");
   return fixed;
+}
+
+double row_weight(const Problem& problem, const reference::Answer& answer, const std::string& gradient, Index row) {
+  const Tensor& summed = answer.row_weights.at(gradient);
+  const Index sequence = row / (summed.size() / summed.shape()[0]);
+  return std::max(std::abs(problem.grad_loss(sequence)) * (1 + problem.options.fastemit_lambda), summed.get(row));
 }
 
 Budget derive_budget(const Problem& problem, const reference::Answer& answer, const Conditioning& conditioning,

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 namespace losscheck {
 namespace {
@@ -19,14 +20,24 @@ void add_element(OutputErrors& errors, Index at, double got, double expected, do
   const bool finite = std::isfinite(got) && std::isfinite(expected);
   if (!finite && excess == 0) return;
   const double error = finite ? std::abs(got - expected) : HUGE_VAL;
-  const double relative = !finite ? HUGE_VAL : std::abs(expected) > allowed ? error / std::abs(expected) : 0;
-  if (error > errors.max_abs) std::tie(errors.max_abs, errors.max_abs_at) = std::pair(error, at);
-  if (relative > errors.max_rel) std::tie(errors.max_rel, errors.max_rel_at) = std::pair(relative, at);
-  if (excess > errors.over_budget) {
-    std::tie(errors.over_budget, errors.worst_at, errors.got, errors.expected, errors.allowed) =
-        std::tuple(excess, at, got, expected, allowed);
+  double relative = HUGE_VAL;
+  if (finite) relative = std::abs(expected) > allowed ? error / std::abs(expected) : 0;
+  if (error > errors.max_abs) {
+    errors.max_abs = error;
+    errors.max_abs_at = at;
   }
-  errors.count_over += excess > 1 ? 1 : 0;
+  if (relative > errors.max_rel) {
+    errors.max_rel = relative;
+    errors.max_rel_at = at;
+  }
+  if (excess > errors.over_budget) {
+    errors.over_budget = excess;
+    errors.worst_at = at;
+    errors.got = got;
+    errors.expected = expected;
+    errors.allowed = allowed;
+  }
+  if (excess > 1) ++errors.count_over;
 }
 
 /// `first` covers the lower indices, and wins ties.
@@ -34,8 +45,10 @@ OutputErrors join(const OutputErrors& first, const OutputErrors& second) {
   OutputErrors both = second.over_budget > first.over_budget ? second : first;
   const OutputErrors& absolute = second.max_abs > first.max_abs ? second : first;
   const OutputErrors& relative = second.max_rel > first.max_rel ? second : first;
-  std::tie(both.max_abs, both.max_abs_at) = std::pair(absolute.max_abs, absolute.max_abs_at);
-  std::tie(both.max_rel, both.max_rel_at) = std::pair(relative.max_rel, relative.max_rel_at);
+  both.max_abs = absolute.max_abs;
+  both.max_abs_at = absolute.max_abs_at;
+  both.max_rel = relative.max_rel;
+  both.max_rel_at = relative.max_rel_at;
   both.count_over = first.count_over + second.count_over;
   both.compared = first.compared + second.compared;
   return both;
@@ -74,23 +87,22 @@ OutputErrors compare(const Tensor& got, const Tensor& expected, const Tensor& al
 }
 
 Arrays tolerate_conventions(const Problem& problem, Arrays outputs) {
-  if (problem.op == Op::ctc || !outputs.contains("loss")) return outputs;
-  Tensor& loss = outputs["loss"] = outputs.at("loss").clone();
+  if (spec(problem.op).customs.agree_without_frames || !outputs.contains(names::loss)) return outputs;
+  Tensor& loss = outputs[names::loss] = outputs.at(names::loss).clone();
   for (Index b = 0; b < loss.size(); ++b) {
     if (problem.frames(b) == 0 && problem.symbols(b) == 0 && loss.get(b) == HUGE_VAL) loss.set(b, 0);
   }
   return outputs;
 }
 
-Errors compare(Subject& subject, const Arrays& given, const Tolerance& tolerance, bool foreign) {
+Errors compare(Subject& subject, const Arrays& outputs, const Tolerance& tolerance) {
   const Problem& problem = subject.problem;
-  const Arrays outputs = foreign ? tolerate_conventions(problem, given) : given;
   const Budget& budget = subject.budget(tolerance);
   Errors errors;
   for (const auto& [name, expected] : subject.expected()) {
     if (!outputs.contains(name)) continue;
     const Tensor& got = outputs.at(name);
-    if (name == "ranges") {
+    if (spec(problem.op).find(name)->role == Role::integer) {
       errors[name] = compare_ranges(problem, got, expected);
       continue;
     }
@@ -98,6 +110,38 @@ Errors compare(Subject& subject, const Arrays& given, const Tolerance& tolerance
     errors[name] = compare(got, expected, budget.allowed.at(name), facts(due).largest);
   }
   return errors;
+}
+
+std::vector<double> errors_over_budget(Subject& subject, const std::string& name, const Tensor& output, Index sequence,
+                                       const Tolerance& tolerance) {
+  const Arrays& allowed = subject.budget(tolerance).allowed;
+  const std::vector<double> expected = slice_of(subject.expected().at(name), sequence);
+  const std::vector<double> limits =
+      allowed.contains(name) ? slice_of(allowed.at(name), sequence) : std::vector<double>(expected.size());
+  const double largest = facts(spec(subject.problem.op).find(name)->dtype(subject.problem.dtype())).largest;
+  std::vector<double> values = slice_of(output, sequence);
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = error_over_budget(values[i], expected[i], limits[i], largest);
+  return values;
+}
+
+double expected_sum(const Subject& subject, const ReducedLoss& loss) {
+  const std::vector<double> losses = subject.expected().at(names::loss).values();
+  return std::inner_product(losses.begin(), losses.end(), loss.weights.begin(), 0.0);
+}
+
+OutputErrors compare(Subject& subject, const ReducedLoss& loss, const Tolerance& tolerance) {
+  const auto terms = static_cast<double>(loss.weights.size() + 2);
+  const double rounding =
+      terms * facts(working_dtype(subject.problem.dtype())).unit_roundoff + facts(loss.value.dtype()).unit_roundoff;
+  double allowed = 0;
+  for (Index b = 0; b < std::ssize(loss.weights); ++b) {
+    const double size = std::abs(subject.expected().at(names::loss).get(b));
+    allowed += loss.weights[b] * (subject.budget(tolerance).allowed.at(names::loss).get(b) + rounding * size);
+  }
+  const double expected = expected_sum(subject, loss);
+  const auto scalar = [](double value) { return Tensor::of(Dtype::float64, {}, {value}); };
+  return compare(loss.value, scalar(expected), scalar(std::isfinite(expected) ? allowed : 0), HUGE_VAL);
 }
 
 bool diverges(const Errors& errors) {
@@ -114,6 +158,7 @@ Spread bit_spread(const Arrays& one, const Arrays& other) {
       const double a = left.get(i);
       const double b = right.get(i);
       if (is_match(a, b)) continue;
+      spread.outputs.insert(name);
       ++spread.count;
       const double gap = std::isfinite(a - b) ? std::abs(a - b) : HUGE_VAL;
       if (gap <= widest) continue;
@@ -121,7 +166,11 @@ Spread bit_spread(const Arrays& one, const Arrays& other) {
       const DtypeFacts& dtype = facts(left.dtype());
       const double ulp =
           std::max(dtype.smallest, 2 * dtype.unit_roundoff * std::exp2(std::logb(std::max(std::abs(a), std::abs(b)))));
-      spread = {spread.count, name, i, a, b, std::isinf(gap) ? gap : gap / ulp};
+      spread.output = name;
+      spread.at = i;
+      spread.one = a;
+      spread.other = b;
+      spread.ulps = std::isinf(gap) ? gap : gap / ulp;
     }
   }
   return spread;

@@ -1,18 +1,49 @@
 #include "harness/judging/conditioning.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <memory_resource>
+#include <unordered_map>
 
 namespace losscheck {
+namespace {
+
+using Addend = Conditioning::Addend;
+
+constexpr std::size_t bytes_per_group = 40;  ///< A node and its bucket. More is taken if it is needed.
+
+/// The error of a sum whose every addition rounds by up to `step`, in units of `step`.
+///
+/// Addends within one step of each other are rounded alike, so their errors add up. Those of different groups add as
+/// a random walk. An addend that is smaller than a step cannot lose more than itself.
+double correlated_rounding(const std::vector<Addend>& addends, double step) {
+  // This runs on every row of the logits, where sorting them, or a map on the heap, would outweigh the reference.
+  std::pmr::monotonic_buffer_resource memory((addends.size() + 1) * bytes_per_group);
+  std::pmr::unordered_map<std::uint64_t, double> groups(addends.size(), &memory);
+  double below_one_step = 0;
+  for (const Addend& addend : addends) {
+    const double steps = addend.value / step;
+    if (steps < 1)
+      below_one_step += addend.weight * steps;
+    else
+      groups[std::bit_cast<std::uint64_t>(std::floor(steps))] += addend.weight;
+  }
+  double squares = below_one_step * below_one_step;
+  for (const auto& group : groups) squares += group.second * group.second;
+  return std::sqrt(squares);
+}
+
+}  // namespace
 
 Conditioning::Conditioning(const Problem& problem, bool measure_rounding)
     : sequences_(problem.sizes().batch),
       unit_roundoff_(facts(working_dtype(problem.dtype())).unit_roundoff),
-      is_probability_(problem.is_probability()),
+      is_probability_(problem.keeps(Law::not_negative)),
       measure_rounding_(measure_rounding) {
-  for (Index b = 0; b < std::ssize(sequences_); ++b) {
-    sequences_[b].steps = static_cast<double>(problem.frames(b) + (problem.op == Op::ctc ? 0 : problem.symbols(b)));
-  }
+  const Lattice& lattice = spec(problem.op).lattice;
+  for (Index b = 0; b < std::ssize(sequences_); ++b)
+    sequences_[b].steps = static_cast<double>(lattice.steps(problem.frames(b), problem.symbols(b)));
 }
 
 void Conditioning::arc(Index sequence, double score, double occupancy) {
@@ -21,33 +52,15 @@ void Conditioning::arc(Index sequence, double score, double occupancy) {
   if (!measure_rounding_) return;
   own.mean_score += occupancy * score;
   own.entropy -= occupancy * std::log(occupancy);
-  own.arcs.push_back({std::abs(score), occupancy});
+  own.arcs.push_back({.value = std::abs(score), .weight = occupancy});
 }
 
 void Conditioning::row(Index sequence, double occupancy, double offset, std::span<const double> probabilities) {
   if (!measure_rounding_) return;
-  std::vector<Weighted> terms;
+  std::vector<Addend> terms;
   terms.reserve(probabilities.size());
-  for (const double probability : probabilities) terms.push_back({probability, 1});
-  sequences_[sequence].row_rounding += occupancy * (pile(terms, unit_roundoff_) + offset);
-}
-
-// Addends within one rounding step of each other are rounded alike, so their errors add up; others add as a random
-// walk.
-double Conditioning::pile(const std::vector<Weighted>& items, double bin_width) {
-  std::vector<Weighted> bins(std::bit_ceil(2 * items.size() + 1), {-1, 0});
-  double squares = 0;
-  for (const auto& [value, weight] : items) {
-    const double bin = std::floor(std::fmin(value / bin_width, 1e300));
-    std::size_t slot = std::bit_cast<std::uint64_t>(bin) * 0x9e3779b97f4a7c15U;
-    slot = (slot ^ (slot >> 31U)) * 0xbf58476d1ce4e5b9U >> 32U;
-    for (slot &= bins.size() - 1; bins[slot].value >= 0 && bins[slot].value != bin;)
-      slot = (slot + 1) & (bins.size() - 1);
-    const double added = weight * std::fmin(1, value / bin_width);
-    squares += added * (2 * bins[slot].weight + added);
-    bins[slot] = {bin, bins[slot].weight + added};
-  }
-  return std::sqrt(squares);
+  for (const double probability : probabilities) terms.push_back({.value = probability, .weight = 1});
+  sequences_[sequence].softmax_rounding += occupancy * (correlated_rounding(terms, unit_roundoff_) + offset);
 }
 
 double Conditioning::step_rounding(Index sequence, double log_total) const {
@@ -58,15 +71,23 @@ double Conditioning::step_rounding(Index sequence, double log_total) const {
   return unit_roundoff_ * (1 + size + own.entropy / own.steps);
 }
 
-double Conditioning::inherited(Index sequence, double log_total) const {
-  return step_rounding(sequence, log_total) * std::max(2.0, std::sqrt(sequences_[sequence].steps));
+double Conditioning::complement_rounding(Index sequence, double log_total) const {
+  constexpr double fewest_roundings = 2;
+  return step_rounding(sequence, log_total) * std::max(fewest_roundings, std::sqrt(sequences_[sequence].steps));
 }
 
 double Conditioning::drift(Index sequence, double log_total) const {
+  constexpr double safety_margin = 1.25;
+  constexpr double steps_per_biased_rounding = 32;
+  constexpr double roundings_per_softmax = 2;
   const Sequence& own = sequences_[sequence];
   const double step = step_rounding(sequence, log_total);
-  return 1.25 * step * (std::sqrt(own.steps) + pile(own.arcs, step) + own.steps / 32) +
-         2 * unit_roundoff_ * own.row_rounding;
+
+  const double random_walk = std::sqrt(own.steps);
+  const double equal_addends = correlated_rounding(own.arcs, step);
+  const double log1p_bias = own.steps / steps_per_biased_rounding;
+  const double softmax_rounding = roundings_per_softmax * unit_roundoff_ * own.softmax_rounding;
+  return safety_margin * step * (random_walk + equal_addends + log1p_bias) + softmax_rounding;
 }
 
 }  // namespace losscheck

@@ -4,7 +4,10 @@
 
 namespace losscheck {
 
-/// What the reference's lattice says about how much rounding each sequence can suffer. See docs/budgets.md.
+/// What the reference's lattice says about how much rounding each sequence can suffer. docs/budgets.md has the reasons.
+///
+/// Below, u is the unit roundoff, N the number of steps in a path, g an arc's occupancy, and log Z = -loss. All but
+/// `cost` need `measure_rounding`.
 class Conditioning final : public reference::Observer {
  public:
   Conditioning(const Problem& problem, bool measure_rounding);
@@ -12,32 +15,42 @@ class Conditioning final : public reference::Observer {
   void arc(Index sequence, double score, double occupancy) override;
   void row(Index sequence, double occupancy, double offset, std::span<const double> probabilities) override;
 
-  /// The sum of occupancy * |score| over the arcs.
+  /// The sum of g |score| over the arcs.
   [[nodiscard]] double cost(Index sequence) const { return sequences_[sequence].cost; }
-  /// Some recursions take one arc's share as 1 minus the other's, so a light arc inherits a heavy one's rounding.
-  /// A light path collects these from every step that it runs beside the heavy one.
-  [[nodiscard]] double inherited(Index sequence, double log_total) const;
-  /// E: a bound on the error of log Z in any correct log-space implementation. Needs `measure_rounding`.
+
+  /// A bound on the error of log Z in any correct log-space implementation:
+  ///
+  ///   E = u (1.25 M (sqrt(N) + K + N / 32) + 2 R)
+  ///
+  /// M is the typical size of alpha and beta, K the rounding of equal scores, and R that of the softmaxes.
   [[nodiscard]] double drift(Index sequence, double log_total) const;
 
- private:
-  /// u * M: what one step of a log-space recursion rounds by.
-  [[nodiscard]] double step_rounding(Index sequence, double log_total) const;
+  /// An absolute error that any transducer's occupancy may have, however small that is:
+  ///
+  ///   u M max(2, sqrt(N))
+  ///
+  /// Some recursions take one arc's share of a node as 1 minus the other's. The smaller share then has the absolute
+  /// error of the larger one, and these errors add up along a path as a random walk.
+  [[nodiscard]] double complement_rounding(Index sequence, double log_total) const;
 
-  struct Weighted {
+  /// A term of a sum, and how often it is added, on average over the paths.
+  struct Addend {
     double value;
     double weight;
   };
-  struct Sequence {
-    double steps = 0;
-    double cost = 0;
-    double mean_score = 0;
-    double entropy = 0;
-    double row_rounding = 0;
-    std::vector<Weighted> arcs;
-  };
 
-  static double pile(const std::vector<Weighted>& items, double bin_width);
+ private:
+  /// u M: what one step of a log-space recursion rounds by.
+  [[nodiscard]] double step_rounding(Index sequence, double log_total) const;
+
+  struct Sequence {
+    double steps = 0;             ///< N
+    double cost = 0;              ///< The sum of g |score|.
+    double mean_score = 0;        ///< The sum of g score.
+    double entropy = 0;           ///< The sum of -g log g.
+    double softmax_rounding = 0;  ///< R
+    std::vector<Addend> arcs;
+  };
 
   std::vector<Sequence> sequences_;
   double unit_roundoff_;

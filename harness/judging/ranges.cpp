@@ -29,7 +29,7 @@ bool is_reachable(const Problem& problem, const Sizes& sizes, Index b, const std
   const Index step = reference::largest_step(problem.options, sizes.width);
   const Index last = reference::final_start(problem, sizes.width, b);
   std::set<reference::BandState> states{{last, last}};
-  for (Index t = sizes.frames; t-- > 0 && !states.empty();) {
+  for (Index t = sizes.frames - 1; t >= 0; --t) {
     const std::vector<Index> choices =
         t < problem.frames(b) - 1 ? near_best_starts(problem, sizes.width, b, t) : std::vector{last};
     std::set<reference::BandState> earlier;
@@ -40,9 +40,10 @@ bool is_reachable(const Problem& problem, const Sizes& sizes, Index b, const std
         if (choice >= state.lowest_later) break;  // Higher starts all have the same effect.
       }
     }
+    if (earlier.empty()) return false;
     states = std::move(earlier);
   }
-  return !states.empty();
+  return true;
 }
 
 /// True if the windows hold a path. It follows the interval of positions that can be reached at the start of each
@@ -56,7 +57,10 @@ bool is_connected(const Problem& problem, Index width, Index b, const std::vecto
     low = std::max(low, starts[t]);
     high = std::min(high, top);
     if (low > high) return false;
-    high = topology == Topology::regular ? top : topology == Topology::modified ? high + 1 : std::min(high + 1, top);
+    // A regular path climbs within the frame, and any other by one at its end. A constrained one must stay inside.
+    if (topology == Topology::regular) high = top;
+    if (topology == Topology::modified) high = high + 1;
+    if (topology == Topology::constrained) high = std::min(high + 1, top);
   }
   return low <= problem.symbols(b) && problem.symbols(b) <= high;
 }

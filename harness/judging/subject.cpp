@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cases/recipe.h"
+#include "cases/generate/recipe.h"
 
 namespace losscheck {
 
@@ -14,7 +14,8 @@ Subject::Subject(Problem given, bool measure_rounding)
       answer_(reference::evaluate(problem, {.occupancies = true, .magnitudes = true, .observer = &conditioning_})) {}
 
 const Budget& Subject::budget(const Tolerance& tolerance) {
-  const std::string key = to_string(tolerance);
+  std::string key = to_string(tolerance);
+  for (const auto& [output, dtype] : tolerance.saved_in_half) key += " " + output + " " + facts(dtype).name;
   if (!budgets_.contains(key)) budgets_[key] = derive_budget(problem, answer_, conditioning_, tolerance);
   return budgets_.at(key);
 }
@@ -31,9 +32,18 @@ const Arrays& Subject::stages() {
 
 double Subject::cost() const { return problem_cost(problem.op, problem.sizes()); }
 
+bool Subject::has_no_path(Index sequence) const {
+  if (expected().at(names::loss).get(sequence) == HUGE_VAL) return true;
+  const auto is_zero = [&](const char* name) {
+    return std::ranges::all_of(slice_of(expected().at(name), sequence), [](double value) { return value == 0; });
+  };
+  return problem.options.zero_infinity && problem.frames(sequence) + problem.symbols(sequence) > 0 &&
+         is_zero(names::blank_occupancy) && is_zero(names::symbol_occupancy);
+}
+
 bool Subject::is_ordinary() const {
-  if (!expected().contains("loss")) return true;
-  return std::ranges::all_of(expected().at("loss").values(), [](double loss) { return std::isfinite(loss); });
+  if (!expected().contains(names::loss)) return true;
+  return std::ranges::all_of(expected().at(names::loss).values(), [](double loss) { return std::isfinite(loss); });
 }
 
 }  // namespace losscheck

@@ -21,6 +21,11 @@ class Subject {
 
   [[nodiscard]] const Arrays& expected() const { return answer_.outputs; }
   [[nodiscard]] double cost() const;
+  [[nodiscard]] double row_weight(const std::string& gradient, Index row) const {
+    return losscheck::row_weight(problem, answer_, gradient, row);
+  }
+  /// True if the sequence is infeasible, even where `zero_infinity` hides that.
+  [[nodiscard]] bool has_no_path(Index sequence) const;
   /// True if every loss is finite.
   [[nodiscard]] bool is_ordinary() const;
 

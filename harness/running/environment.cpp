@@ -1,13 +1,11 @@
 #include "harness/running/environment.h"
 
-#include <sys/resource.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include <fstream>
 
 #include "cases/files/document.h"
-#include "harness/candidates/process.h"
+#include "harness/workers/process.h"
 #include "kernels/runtime/device.h"
 
 namespace losscheck {
@@ -54,14 +52,6 @@ const Environment& host_environment() {
 Environment environment_with(Environment entries) {
   entries.insert(host_environment().begin(), host_environment().end());
   return entries;
-}
-
-double usable_memory() {
-  double bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  if (double container = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> container) bytes = std::min(bytes, container);
-  rlimit address_space{};
-  getrlimit(RLIMIT_AS, &address_space);
-  return std::min(bytes, static_cast<double>(address_space.rlim_cur));
 }
 
 }  // namespace losscheck

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cases/files/memory.h"
 #include "reports/finding.h"
 
 namespace losscheck {
@@ -9,8 +10,5 @@ namespace losscheck {
 [[nodiscard]] const Environment& host_environment();
 /// The same, with a candidate's entries added.
 [[nodiscard]] Environment environment_with(Environment entries);
-
-/// The memory that this process may use, in bytes.
-[[nodiscard]] double usable_memory();
 
 }  // namespace losscheck

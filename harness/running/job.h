@@ -3,7 +3,9 @@
 #include <functional>
 #include <optional>
 
-#include "cases/catalogue.h"
+#include "cases/files/problem_file.h"
+#include "cases/generate/catalogue.h"
+#include "harness/candidates/call_log.h"
 #include "harness/judging/budget.h"
 
 namespace losscheck {
@@ -18,14 +20,22 @@ struct Job {
   bool has_options = false;
   std::function<Problem()> make;
   std::vector<std::string> selector;  ///< The arguments of `verify` that select it.
+  std::vector<std::filesystem::path> catalogues;
   std::string input_hash;
+  bool own_data = false;             ///< The problem is a user's, not one that was generated.
+  std::vector<std::string> notices;  ///< How its file was read.
 
   std::vector<std::string> candidates;
   std::vector<std::string> checks;     ///< Empty for the default ones.
-  std::optional<Tolerance> tolerance;  ///< By default strict for our own code, and standard for others.
+  Promises promises;                   ///< Made for each of the candidates.
+  std::optional<Tolerance> tolerance;  ///< By default it follows from the promises.
+  int runs = 1;
+  std::vector<PastCall> earlier_calls;
   bool fresh_process = false;
+  std::string cannot_pass;  ///< Why it is inconclusive at best; empty if it can pass.
 
   [[nodiscard]] double cost() const { return problem_cost(op, sizes); }
+  [[nodiscard]] bool has_elements() const;
   /// The host memory that judging it takes, roughly.
   [[nodiscard]] double bytes(bool emulated) const;
 };
@@ -43,16 +53,23 @@ struct Selection {
   std::vector<std::string> candidates;
   std::vector<std::string> checks;
   std::optional<Tolerance> tolerance;
+  std::optional<int> runs;
+  Promises promises;
 };
 
 [[nodiscard]] std::vector<Job> plan_jobs(const Selection& selection);
-[[nodiscard]] Job recipe_job(const Selection& selection, const std::string& name, const Recipe& recipe,
-                             std::uint64_t seed, Dtype dtype);
-/// The jobs for one problem file. A report gives the check, dtype, budget and candidate that `selection` leaves open.
+[[nodiscard]] Job recipe_job(const Selection& selection, const std::string& name,
+                             const std::shared_ptr<const Recipe>& recipe, std::uint64_t seed, Dtype dtype);
+/// The job for a problem that came from the file `path`.
+[[nodiscard]] Job file_job(const Selection& selection, const std::string& path, const Dump& dump, Dtype dtype);
+/// The jobs for one problem file. A report gives the check, dtype, budget, runs and candidate that `selection` leaves
+/// open.
 [[nodiscard]] std::vector<Job> file_jobs(const Selection& selection, const std::string& path);
 
 /// One of `shards` parts of about equal cost, counted from 1. Every machine splits the same list in the same way.
 [[nodiscard]] std::vector<Job> take_shard(const std::vector<Job>& jobs, int shard, int shards);
+/// The same work with one candidate to a job, and each candidate's jobs together.
+[[nodiscard]] std::vector<Job> one_candidate_at_a_time(const std::vector<Job>& jobs);
 /// Picks, for each op, the one job that is also run in a fresh process.
 void choose_fresh_processes(std::vector<Job>& jobs);
 

@@ -1,128 +1,73 @@
 #include "harness/running/judge.h"
 
-#include <chrono>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "cases/recipe.h"
-#include "cases/transform.h"
-#include "harness/diagnosis/diagnosis.h"
+#include <chrono>
+#include <cmath>
+
+#include "harness/diagnosis/investigate.h"
+#include "reports/text.h"
 
 namespace losscheck {
 namespace {
 
-bool passes(Trial& trial, Subject& subject) {
-  const Outcome outcome = trial.candidate.run(subject.problem, {});
-  const bool answered =
-      outcome.kind == Outcome::Kind::computed && shape_fault(subject.problem, outcome.outputs).empty();
-  return answered && !diverges(compare(subject, outcome.outputs, trial.settings.tolerance, !trial.is_ours()));
+std::optional<Skip> reason_to_skip(const Check& check, const Trial& trial, const std::vector<std::string>& names) {
+  const Candidate::Traits& traits = trial.candidate.traits();
+  if (check.needs_calls && traits.stored) return Skip::stored;
+  if (!names.empty()) return std::ranges::count(names, check.name) > 0 ? std::nullopt : std::optional(Skip::not_asked);
+  if (check.needs_promise && !trial.is_promised(*check.needs_promise)) return Skip::only_when_named;
+  if (trial.subject.cost() > check.largest_cost) return Skip::too_large;
+  return std::nullopt;
 }
 
-/// A small, ordinary problem with the same op and options: no edge of any kind.
-bool passes_control(Trial& trial, Subject& failed) {
-  const Problem& problem = failed.problem;
-  Subject& control = failed.variant("control", [&] {
-    Recipe recipe;
-    recipe.op = problem.op;
-    recipe.options = problem.options;
-    recipe.options.blank = problem.options.blank == 0 ? 0 : 3;
-    recipe.sizes = {.batch = std::min<Index>(problem.sizes().batch, 2),
-                    .frames = 6,
-                    .symbols = 2,
-                    .classes = 4,
-                    .width = 3,
-                    .durations = 0};
-    recipe.labels = Labels::alternating;
-    recipe.weighted = problem.inputs.contains("grad_loss");
-    return generate(recipe, 0, problem.dtype());
-  });
-  return passes(trial, control);
-}
-
-bool passes_alone(Trial& trial, Subject& subject, Index sequence) {
-  const Problem& problem = subject.problem;
-  if (problem.sizes().batch < 2 || problem.couples_batch()) return false;
-  return passes(trial, subject.variant("only " + std::to_string(sequence),
-                                       [&] { return select_sequences(problem, {sequence}); }));
-}
-
-/// For a call that goes wrong although the plain one was right: what set it apart. Empty if its problem did.
-std::string circumstance(const std::string& check, const Run& run) {
-  if (check == "layout") return "only " + run.episode.label;
-  if (check == "concurrency") return "only beside other threads or on a side stream";
-  if (check == "batch") return "depends on the rest of the batch";
-  return check == "padding" ? "depends on what the padding holds" : "";
-}
-
-Diagnosis diagnose_value(Trial& trial, const Run& run, const std::string& check) {
-  Conditions conditions = run.conditions;
-  conditions.stages = true;
-  const Problem& problem = run.subject->problem;
-  const Arrays again = trial.candidate.run(problem, conditions).outputs;
-  const bool recurs = !shape_fault(problem, again).empty() ||
-                      diverges(compare(*run.subject, again, trial.settings.tolerance, !trial.is_ours()));
-
-  std::optional<bool> control;
-  const auto control_passes = [&] { return control ? *control : *(control = passes_control(trial, *run.subject)); };
-  // A result that changes from run to run may be right alone by chance.
-  const auto alone_passes = [&](Index b) {
-    return shape_fault(problem, again).empty() && bit_spread(run.outputs(), again).count == 0 &&
-           passes_alone(trial, *run.subject, b);
-  };
-  const Arrays outputs = trial.is_ours() ? run.outputs() : tolerate_conventions(problem, run.outputs());
-  Diagnosis diagnosis = diagnose({*run.subject, trial.settings.tolerance, outputs, run.conditions.poison,
-                                  recurs ? again : Arrays(), control_passes, alone_passes});
-
-  const bool is_special =
-      run.number > 0 && !diverges(trial.errors_of(trial.baseline())) && diagnosis.pattern != "only in padding";
-  std::string overriding = is_special ? circumstance(check, run) : "";
-  if (overriding.empty() && !recurs && run.conditions.poison == 0) overriding = "wrong on some runs only";
-  if (!overriding.empty()) std::tie(diagnosis.pattern, diagnosis.evidence) = std::pair(overriding, "");
-  return diagnosis;
-}
-
-Diagnosis diagnose_run(Trial& trial, const Diverged& diverged, const std::string& check) {
-  const Finding& finding = diverged.finding;
-  const bool has_wrong_values = diverges(finding.errors) && finding.kind != "different_bits";
-  Diagnosis diagnosis = has_wrong_values ? diagnose_value(trial, diverged.run, check) : Diagnosis();
-  if (diagnosis.pattern.empty() || (finding.kind != "wrong_value" && finding.kind != "nonzero_row_sum"))
-    diagnosis.pattern = pattern_of_kind(finding);
-  return diagnosis;
-}
-
-bool is_selected(const Check& check, const Trial& trial, const std::vector<std::string>& names) {
-  if (!names.empty()) return std::ranges::count(names, check.name) > 0;
-  return trial.subject.cost() <= check.largest_cost && (!check.only_built_in || trial.candidate.traits().built_in);
-}
-
-void run_checks(Trial& trial, const std::vector<std::string>& names, bool with_diagnosis, Judgement& judgement) {
-  for (const Check& check : all_checks()) {
-    if (!is_selected(check, trial, names)) continue;
-    trial.begin_check();
+/// The finding stands without its diagnosis, so a failure here loses only that.
+void diagnose_from(Trial& trial, std::size_t first) {
+  for (std::size_t i = first; i < trial.flagged.size(); ++i) {
     try {
-      trial.require_answer(trial.baseline());
-      if (check.run(trial)) judgement.record.checks.push_back(check.name);
-    } catch (Diverged& diverged) {
-      if (with_diagnosis) diverged.finding.diagnosis = diagnose_run(trial, diverged, check.name);
-      judgement.record.checks.push_back(check.name);
-      note_errors(judgement.record, diverged.finding.errors);
-      judgement.findings.emplace_back(check.name, std::move(diverged.finding));
-      if (diverged.run.number == 0 || check.name == "accuracy") return;  // Every later check would find the same.
+      investigate(trial, trial.flagged[i]);
+    } catch (const std::exception& error) {
+      trial.flagged[i].finding.diagnosis.evidence = std::string("the diagnosis failed: ") + error.what();
     }
   }
 }
 
-/// Why a run in which nothing diverged still proves nothing; empty if it does.
-std::string doubt(Trial& trial) {
-  for (const ArraySpec& array : spec(trial.problem.op).outputs) {
-    const bool is_due = array.role == Role::gradient || array.role == Role::copy;
-    if (is_due && !trial.baseline().outputs().contains(array.name)) return "it returned no " + array.name;
+/// Returns false if the baseline gave no answer, which every check needs.
+bool run_check(const Check& check, Trial& trial, bool named) {
+  const std::size_t found_before = trial.flagged.size();
+  trial.begin_check(check.name, named, 0);
+  if (!trial.require_answer(trial.baseline())) {
+    trial.record.checks.push_back(check.name);
+    return false;
   }
-  return trial.subject.budget(trial.settings.tolerance).inconclusive;
+  check.run(trial);
+  if (check.needs_calls && !trial.has_called()) {
+    trial.record.skipped[check.name] = Skip::unsupported;
+    return true;
+  }
+  for (int round = 1; round < trial.settings.runs; ++round) {
+    if (trial.flagged.size() > found_before && !trial.settings.all_runs) break;
+    trial.begin_check(check.name, named, round);
+    check.run(trial);
+  }
+  trial.record.checks.push_back(check.name);
+  return true;
 }
 
-}  // namespace
-
-Tolerance tolerance_for(const Candidate& candidate, const std::optional<Tolerance>& asked) {
-  return asked.value_or(Tolerance{candidate.traits().ours ? Tolerance::Kind::strict : Tolerance::Kind::standard});
+void run_checks(Trial& trial, const std::vector<std::string>& names, bool with_diagnosis) {
+  bool has_answer = true;
+  for (const Check& check : all_checks()) {
+    if (!check.applies(trial.problem)) continue;
+    std::optional<Skip> skip = reason_to_skip(check, trial, names);
+    if (!skip && !has_answer) skip = Skip::no_answer;
+    if (skip) {
+      trial.record.skipped[check.name] = *skip;
+      continue;
+    }
+    const std::size_t found_before = trial.flagged.size();
+    has_answer = run_check(check, trial, !names.empty());
+    if (with_diagnosis) diagnose_from(trial, found_before);
+  }
 }
 
 void note_errors(TrialRecord& record, const Errors& errors) {
@@ -131,40 +76,105 @@ void note_errors(TrialRecord& record, const Errors& errors) {
   record.over_budget = std::max(record.over_budget, largest(errors, &OutputErrors::over_budget));
 }
 
+std::string describe(const Inaccuracy& inaccuracy, const char* why_no_fault) {
+  const char* scale = inaccuracy.role == Role::loss ? "the loss" : "its row's weight";
+  return fmt::format("{} is off by {:.3g}, which is {:.3g}% of {}, {}", inaccuracy.element, inaccuracy.error,
+                     100 * inaccuracy.share, scale, why_no_fault);
+}
+
+/// Why a trial in which nothing diverged is still no pass; empty if it is one.
+std::string reason_for_no_pass(Trial& trial, bool has_only_nan) {
+  const TrialRecord& record = trial.record;
+  if (!record.stored && !record.absent.empty())
+    return fmt::format("it returned no {}", fmt::join(record.absent, " or "));
+  if (has_only_nan) return "the inputs make every loss NaN, so nothing was judged";
+  const Outcome& answer = trial.baseline().outcome;
+  const bool has_only_a_sum = answer.reduced_loss && answer.outputs.empty();
+  if (has_only_a_sum && !std::isfinite(expected_sum(trial.subject, *answer.reduced_loss)))
+    return "it holds only a reduced loss, which one sequence makes NaN or infinite whatever the others give";
+  if (const std::vector<Index>& deep = trial.subject.budget(trial.settings.tolerance).unresolved; !deep.empty())
+    return fmt::format("the masks of sequence {} are too deep for the reference to resolve a gradient", deep.front());
+  if (trial.inaccuracy) return describe(*trial.inaccuracy, "and rounding could explain that");
+  if (trial.baseline_errors) return "";
+  const Call& baseline = trial.baseline();
+  const auto unchecked = worst_inaccuracy(trial.subject, baseline.outputs(), trial.errors_of(baseline));
+  return unchecked ? describe(*unchecked, "and --check leaves out accuracy, which would say whether that is a fault")
+                   : "";
+}
+
+/// Runs the checks, and fills in the record as far as it gets.
+void conduct(Trial& trial, const std::vector<std::string>& checks, bool with_diagnosis) {
+  TrialRecord& record = trial.record;
+  const Outcome& outcome = trial.baseline().outcome;
+  if (outcome.is_unsupported()) {
+    record.verdict = Verdict::unsupported;
+    record.note = outcome.message;
+    return;
+  }
+  record.route = outcome.route;
+  const auto loss = outcome.outputs.find(names::loss);
+  if (loss != outcome.outputs.end() && loss->second.size() > 0) record.loss = loss->second.get(0);
+  if (outcome.reduced_loss) record.loss = outcome.reduced_loss->value.get(0);
+  if (trial.settings.own_data) record.remarks = describe_nan_sequences(trial.subject);
+  const bool has_only_nan = !record.remarks.empty() && std::ssize(record.remarks) == trial.problem.sizes().batch;
+
+  run_checks(trial, checks, with_diagnosis);
+  if (!trial.flagged.empty()) return;
+  if (record.checks.empty()) {
+    record.verdict = Verdict::unsupported;
+    record.note = "no check applies";
+    return;
+  }
+  note_errors(record, trial.baseline_errors ? *trial.baseline_errors : trial.errors_of(trial.baseline()));
+  record.note = reason_for_no_pass(trial, has_only_nan);
+  record.verdict = record.note.empty() ? Verdict::pass : Verdict::inconclusive;
+}
+
+Finding printed_notice(const Call& baseline) {
+  return {.check = "accuracy",
+          .call = baseline.step.id,
+          .kind = FindingKind::printed,
+          .message = baseline.outcome.printed,
+          .shown = {baseline.step.label, baseline.problem, {}},
+          .diagnosis = {.pattern = {PatternId::prints}}};
+}
+
+}  // namespace
+
+Tolerance tolerance_for(const Candidate& candidate, const Promises& promised, const std::optional<Tolerance>& asked) {
+  const bool is_strict =
+      candidate.traits().promises.contains(Promise::strict_budget) || promised.contains(Promise::strict_budget);
+  Tolerance tolerance = asked.value_or(Tolerance{is_strict ? Tolerance::Kind::strict : Tolerance::Kind::standard});
+  tolerance.saved_in_half = candidate.traits().saved_in_half;
+  return tolerance;
+}
+
 Judgement judge(Trial& trial, const std::vector<std::string>& checks, bool with_diagnosis) {
   const auto start = std::chrono::steady_clock::now();
   Judgement judgement;
-  TrialRecord& record = judgement.record;
-  record.cost = trial.subject.cost();
-  const Run& baseline = trial.baseline();
-  if (baseline.outcome.kind == Outcome::Kind::unsupported) {
-    record.verdict = Verdict::unsupported;
-    record.note = baseline.outcome.message;
-    return judgement;
+  TrialRecord& record = trial.record;
+  record.stored = trial.candidate.traits().stored;
+  const auto cut_short = [&](const std::string& why) {
+    record.verdict = Verdict::not_run;
+    record.cut_short = true;
+    record.note = first_line(why);
+  };
+  try {
+    conduct(trial, checks, with_diagnosis);
+    if (!trial.baseline().outcome.printed.empty()) judgement.printed = printed_notice(trial.baseline());
+  } catch (const std::bad_alloc&) {
+    cut_short("the machine or the device ran out of memory");
+  } catch (const std::exception& error) {
+    cut_short(error.what());
   }
-  record.route = baseline.outcome.route;
-  const Arrays& outputs = baseline.episode.outputs;
-  if (outputs.contains("loss") && outputs.at("loss").size() > 0) record.loss = outputs.at("loss").get(0);
 
-  run_checks(trial, checks, with_diagnosis, judgement);
-  if (judgement.findings.empty()) {
-    note_errors(record, trial.baseline_errors ? *trial.baseline_errors : trial.errors_of(baseline));
-    record.note = record.checks.empty() ? "no check applies" : doubt(trial);
-    record.verdict = record.checks.empty() ? Verdict::unsupported
-                     : record.note.empty() ? Verdict::pass
-                                           : Verdict::inconclusive;
-  } else {
+  for (Flagged& found : trial.flagged) {
     record.verdict = Verdict::diverged;
+    note_errors(record, found.finding.errors);
+    judgement.findings.push_back(std::move(found.finding));
   }
-  if (!baseline.outcome.printed.empty()) {
-    Finding& notice =
-        judgement.findings
-            .emplace_back("accuracy", Finding{"printed", baseline.outcome.printed, baseline.episode, 0, {}, {}, {}, {}})
-            .second;
-    notice.diagnosis.pattern = pattern_of_kind(notice);
-  }
-  record.batch_changed_bits = trial.batch_changed_bits;
   record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  judgement.record = record;
   return judgement;
 }
 

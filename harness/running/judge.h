@@ -6,18 +6,17 @@
 namespace losscheck {
 
 struct Judgement {
-  TrialRecord record;
-  /// Each with its check. A finding of the kind "printed" is a notice, and no divergence.
-  std::vector<std::pair<std::string, Finding>> findings;
+  TrialRecord record;  ///< Without its origin and its divergences, which are left to the caller.
+  std::vector<Finding> findings;
+  std::optional<Finding> printed;  ///< A notice, and no divergence.
 };
 
-/// Runs the named checks, or the default ones, and gives the verdict. It leaves the record's origin to the caller.
+/// Runs the named checks, or the default ones, and gives the verdict. It does not throw: a failure of the machine cuts
+/// the trial short, and keeps what was found before it.
 [[nodiscard]] Judgement judge(Trial& trial, const std::vector<std::string>& checks, bool with_diagnosis = true);
 
-/// `asked`, or else strict for our own code and standard for others.
-[[nodiscard]] Tolerance tolerance_for(const Candidate& candidate, const std::optional<Tolerance>& asked);
-
-/// Copies the largest errors into a record.
-void note_errors(TrialRecord& record, const Errors& errors);
+/// `asked`, or else strict if that is promised, by the candidate or for it, and standard if not.
+[[nodiscard]] Tolerance tolerance_for(const Candidate& candidate, const Promises& promised,
+                                      const std::optional<Tolerance>& asked);
 
 }  // namespace losscheck

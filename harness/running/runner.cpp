@@ -9,7 +9,6 @@
 
 #include "harness/running/environment.h"
 #include "reports/known.h"
-#include "reports/text.h"
 
 namespace losscheck {
 
@@ -19,71 +18,78 @@ struct Runner::Prepared {
   std::map<std::string, Judgement> judged;
 };
 
-Divergence file_report(const Finding& finding, const ReportHeading& heading, const RunOptions& options) {
-  const Document report = to_report(finding, heading, static_cast<Index>(options.max_report_mib * 0x1p20));
-  return {heading.check,
-          finding.kind,
-          report.text("pattern"),
-          finding.diagnosis.stage,
-          explain(report),
-          write_report(report, options.out),
-          heading.reproduce,
-          report.number("max_abs_error"),
-          ""};
-}
-
-std::vector<std::string> judging_arguments(const Origin& origin, const std::string& check, const RunOptions& options) {
-  std::vector<std::string> words{"--dtype", origin.dtype, "--candidate", origin.candidate,
-                                 "--check", check,        "--device",    options.placement.device};
-  const auto add = [&](bool needed, const char* flag, const std::string& value) {
-    if (needed) words.insert(words.end(), {flag, value});
-  };
-  add(options.runs != RunOptions().runs, "--runs", std::to_string(options.runs));
-  add(options.placement.python != Placement().python, "--python", options.placement.python);
-  add(options.placement.timeout.has_value(), "--timeout", fmt::format("{}", options.placement.timeout.value_or(0)));
-  return words;
-}
-
-std::vector<std::string> tolerance_arguments(const std::optional<Tolerance>& asked) {
-  if (!asked) return {};
-  if (asked->kind != Tolerance::Kind::fixed) return {"--budget", to_string(*asked)};
-  return {"--atol", fmt::format("{}", asked->atol), "--rtol", fmt::format("{}", asked->rtol)};
-}
-
-void Runner::add_candidate(const std::string& spec) {
-  if (candidates_.contains(spec)) return;
-  const Candidate::Traits& traits =
-      candidates_.emplace(spec, make_candidate(spec, options_.placement)).first->second->traits();
+void Runner::add_candidate(const std::string& spec, std::unique_ptr<Candidate> candidate, Starter start_anew) {
+  const Candidate::Traits& traits = candidate->traits();
   record_.emulated |= traits.emulated;
   record_.environment.insert(traits.environment.begin(), traits.environment.end());
+  record_.versions[traits.spec] = traits.version;
+  for (const std::string& notice : traits.notices) add_notice(notice);
+
+  Entrant& entrant = entrants_[spec];
+  if (!traits.reentrant && start_anew) entrant.replays = std::make_unique<ReplayFinder>(options_.max_report_bytes());
+  entrant.start_anew = std::move(start_anew);
+  entrant.candidate = std::move(candidate);
 }
 
-Judgement Runner::judge_one(Prepared& prepared, Candidate& candidate) const {
+void Runner::add_notice(const std::string& notice) {
+  if (std::ranges::count(record_.notices, notice) == 0) record_.notices.push_back(notice);
+}
+
+TrialSettings Runner::settings_for(const Job& job, const Entrant& entrant) const {
+  return {.tolerance = tolerance_for(*entrant.candidate, job.promises, job.tolerance),
+          .promises = job.promises,
+          .start_anew = entrant.start_anew,
+          .seed = job.seed,
+          .runs = job.runs,
+          .fresh_process = job.fresh_process,
+          .own_data = job.own_data,
+          .all_runs = !options_.known.empty(),
+          .earlier_calls = job.earlier_calls,
+          .log = entrant.replays ? &entrant.replays->log : nullptr};
+}
+
+Judgement Runner::judge_one(Prepared& prepared, const Entrant& entrant) const {
   const Job& job = prepared.job;
-  const Tolerance tolerance = tolerance_for(candidate, job.tolerance);
+  const TrialSettings settings = settings_for(job, entrant);
+  const Candidate::Traits& traits = entrant.candidate->traits();
+  const Origin origin{.case_name = job.name,
+                      .seed = job.seed,
+                      .candidate = traits.spec,
+                      .device = traits.device,
+                      .dtype = facts(job.dtype).name,
+                      .budget = to_string(settings.tolerance),
+                      .input_hash = job.input_hash};
+  // A known fault of the plain call shows in every other call too, and is left out of them only once it is found.
+  std::vector<std::string> checks = job.checks;
+  if (!checks.empty() && expects_failure(record_.known, origin, "accuracy")) checks.emplace_back("accuracy");
+
   Judgement judgement;
-  judgement.record.verdict = Verdict::not_run;
-  judgement.record.note =
-      fmt::format("needs about {:.0f} GiB of memory", std::ceil(job.bytes(record_.emulated) / 0x1p30));
-  try {
-    if (prepared.subject) {
-      Trial trial(*prepared.subject, candidate,
-                  {tolerance, options_.placement, job.seed, options_.runs, job.fresh_process});
-      judgement = judge(trial, job.checks);
-    }
-  } catch (const std::bad_alloc&) {
-    judgement.record.note = "the machine or the device ran out of memory";
+  TrialRecord& record = judgement.record;
+  if (prepared.subject) {
+    Trial trial(*prepared.subject, *entrant.candidate, settings);
+    judgement = judge(trial, checks);
+  } else {
+    record.verdict = Verdict::not_run;
+    record.cut_short = true;
+    record.note = fmt::format("needs about {:.0f} GiB of memory", std::ceil(job.bytes(record_.emulated) / 0x1p30));
   }
-  const Candidate::Traits& traits = candidate.traits();
-  judgement.record.origin = {
-      job.name, job.seed, traits.spec, traits.device, facts(job.dtype).name, to_string(tolerance), job.input_hash};
+  if (record.verdict == Verdict::pass && !job.cannot_pass.empty()) {
+    record.verdict = Verdict::inconclusive;
+    record.note = job.cannot_pass;
+  }
+  record.origin = origin;
+  for (const Promise promise : job.promises) record.promises.insert(id_of(promise));
+  record.op = spec(job.op).name;
+  record.has_elements = job.has_elements();
+  record.cost = job.cost();
   return judgement;
 }
 
 Runner::Prepared Runner::prepare(Job job) const {
   Prepared prepared{std::move(job), nullptr, {}};
   const auto wants_standard = [&](const std::string& spec) {
-    return tolerance_for(*candidates_.at(spec), prepared.job.tolerance).kind != Tolerance::Kind::strict;
+    return tolerance_for(*entrants_.at(spec).candidate, prepared.job.promises, prepared.job.tolerance).kind !=
+           Tolerance::Kind::strict;
   };
   try {
     if (prepared.job.bytes(record_.emulated) > 0.9 * usable_memory()) return prepared;
@@ -93,39 +99,57 @@ Runner::Prepared Runner::prepare(Job job) const {
     return prepared;
   }
   for (const std::string& spec : prepared.job.candidates) {
-    Candidate& candidate = *candidates_.at(spec);
-    if (candidate.traits().reentrant) prepared.judged[spec] = judge_one(prepared, candidate);
+    const Entrant& entrant = entrants_.at(spec);
+    if (entrant.candidate->traits().reentrant) prepared.judged[spec] = judge_one(prepared, entrant);
   }
   return prepared;
 }
 
-void Runner::file_findings(const Job& job, const Candidate& candidate, Judgement& judgement) {
-  const Origin& origin = judgement.record.origin;
-  for (const auto& [check, finding] : judgement.findings) {
-    if (finding.kind == "printed" && !has_printed_.insert(origin.candidate).second) continue;
-    std::vector<std::string> command{"verify"};
-    std::ranges::copy(job.selector, std::back_inserter(command));
-    std::ranges::copy(judging_arguments(origin, check, options_), std::back_inserter(command));
-    std::ranges::copy(tolerance_arguments(job.tolerance), std::back_inserter(command));
-    const Divergence filed = file_report(
-        finding, {origin, check, shell_command(command), environment_with(candidate.traits().environment)}, options_);
-    if (finding.kind != "printed")
-      judgement.record.divergences.push_back(filed);
-    else
-      record_.notices.push_back(fmt::format("{} prints to standard output, which fails nothing; the text is in {}",
-                                            origin.candidate, filed.report));
+Replay Runner::replay_for(Prepared& prepared, Entrant& entrant, const TrialRecord& record,
+                          const Finding& finding) const {
+  Replay replay = untried_replay(finding);
+  // A known failure is not worth the time, and a new one beside it cannot be tried alone.
+  if (entrant.replays && std::ranges::none_of(record.divergences, &Divergence::is_known)) {
+    try {
+      replay = entrant.replays->find(*prepared.subject, settings_for(prepared.job, entrant), record, finding);
+    } catch (const std::exception& error) {
+      replay.remark = std::string("it could not be tried in a new process: ") + error.what();
+    }
   }
+  replay.runs = std::max(replay.runs, prepared.job.runs);
+  return replay;
+}
+
+void Runner::file_findings(Prepared& prepared, Entrant& entrant, const Judgement& judgement, TrialRecord& record) {
+  const std::vector<const Finding*> shown = record_findings(judgement.findings, record_.known, record);
+  const auto file = [&](const Finding& finding, const Replay& replay) {
+    const Environment environment = environment_with(entrant.candidate->traits().environment);
+    return file_report(finding, replay, record, prepared.job, environment, options_);
+  };
+  for (std::size_t i = 0; i < shown.size(); ++i) {
+    const FiledReport filed = file(*shown[i], replay_for(prepared, entrant, record, *shown[i]));
+    Divergence& divergence = record.divergences[i];
+    divergence.report = filed.path;
+    divergence.details = filed.details;
+    divergence.reproduce = filed.reproduce;
+  }
+  if (!judgement.printed || entrant.has_printed) return;
+  entrant.has_printed = true;
+  add_notice(fmt::format("{} prints to standard output, which fails nothing; the text is in {}",
+                         record.origin.candidate, file(*judgement.printed, {}).path));
 }
 
 bool Runner::finish(Prepared& prepared, Table& table) {
+  for (const std::string& notice : prepared.job.notices) add_notice(notice);
   for (const std::string& spec : prepared.job.candidates) {
-    Candidate& candidate = *candidates_.at(spec);
+    Entrant& entrant = entrants_.at(spec);
     Judgement judgement =
-        prepared.judged.contains(spec) ? std::move(prepared.judged.at(spec)) : judge_one(prepared, candidate);
-    file_findings(prepared.job, candidate, judgement);
-    apply_known_failures(record_.known, judgement.record);
-    table.add(record_.trials.emplace_back(std::move(judgement.record)));
-    if (options_.fail_fast && record_.trials.back().verdict == Verdict::diverged) return false;
+        prepared.judged.contains(spec) ? std::move(prepared.judged.at(spec)) : judge_one(prepared, entrant);
+    // It joins the run first, so that a report which cannot be written does not take the finding with it.
+    TrialRecord& record = record_.trials.emplace_back(std::move(judgement.record));
+    file_findings(prepared, entrant, judgement, record);
+    table.add(record);
+    if (options_.fail_fast && record.verdict == Verdict::diverged) return false;
   }
   return true;
 }
@@ -137,9 +161,11 @@ void Runner::run(const std::function<std::optional<Job>()>& next, Table& table,
   std::deque<std::pair<std::future<Prepared>, double>> ahead;
   double bytes_ahead = 0;
   double work_done = 0;
-  for (std::optional<Job> job = next(); job || !ahead.empty();) {
+  std::optional<Job> job = next();
+  while (job || !ahead.empty()) {
     const double bytes = job ? job->bytes(record_.emulated) : 0;
-    if (job && (ahead.empty() || (ahead.size() < most_ahead && bytes_ahead + bytes < memory))) {
+    const bool has_room = ahead.size() < most_ahead && bytes_ahead + bytes < memory;
+    if (job && (ahead.empty() || has_room)) {
       ahead.emplace_back(std::async(std::launch::async, &Runner::prepare, this, std::move(*job)), bytes);
       bytes_ahead += bytes;
       job = next();
@@ -149,7 +175,8 @@ void Runner::run(const std::function<std::optional<Job>()>& next, Table& table,
     if (!finish(prepared, table)) return;
     bytes_ahead -= ahead.front().second;
     ahead.pop_front();
-    table.show_progress(progress(work_done += work_of(prepared.job)), prepared.job.name);
+    work_done += work_of(prepared.job);
+    table.show_progress(progress(work_done), prepared.job.name);
   }
 }
 

@@ -1,29 +1,10 @@
 #pragma once
 
-#include <set>
-
-#include "harness/running/job.h"
-#include "harness/running/judge.h"
-#include "reports/report.h"
+#include "harness/running/filing.h"
+#include "harness/running/replay.h"
 #include "reports/table.h"
 
 namespace losscheck {
-
-struct RunOptions {
-  Placement placement;
-  int runs = 2;
-  bool fail_fast = false;
-  std::filesystem::path out = "divergences";
-  double max_report_mib = 64;
-};
-
-/// Writes a finding's report, and returns what a run keeps of it.
-[[nodiscard]] Divergence file_report(const Finding& finding, const ReportHeading& heading, const RunOptions& options);
-
-/// The arguments that choose a candidate and say how it is judged, for a command that reproduces a finding.
-[[nodiscard]] std::vector<std::string> judging_arguments(const Origin& origin, const std::string& check,
-                                                         const RunOptions& options);
-[[nodiscard]] std::vector<std::string> tolerance_arguments(const std::optional<Tolerance>& asked);
 
 /// Takes jobs through the reference, the candidates and the checks. References are computed ahead on other threads;
 /// results, and calls of candidates that may keep state, stay in the order of the jobs.
@@ -31,8 +12,8 @@ class Runner {
  public:
   Runner(RunOptions options, RunRecord& record) : options_(std::move(options)), record_(record) {}
 
-  /// Starts a candidate, so that a bad name or a missing library shows before any work is done.
-  void add_candidate(const std::string& spec);
+  /// Candidates are started first, so that a bad name or a missing library shows before any work is done.
+  void add_candidate(const std::string& spec, std::unique_ptr<Candidate> candidate, Starter start_anew);
   /// `next` gives jobs until it gives none. `progress` turns the work done so far into a share of the whole.
   void run(const std::function<std::optional<Job>()>& next, Table& table,
            const std::function<double(double)>& progress);
@@ -42,17 +23,26 @@ class Runner {
 
  private:
   struct Prepared;
+  struct Entrant {
+    std::unique_ptr<Candidate> candidate;
+    Starter start_anew;
+    std::unique_ptr<ReplayFinder> replays;  ///< Null if the candidate keeps no state, or cannot be started anew.
+    bool has_printed = false;
+  };
 
   [[nodiscard]] Prepared prepare(Job job) const;
-  [[nodiscard]] Judgement judge_one(Prepared& prepared, Candidate& candidate) const;
+  [[nodiscard]] TrialSettings settings_for(const Job& job, const Entrant& entrant) const;
+  [[nodiscard]] Judgement judge_one(Prepared& prepared, const Entrant& entrant) const;
   /// Returns false once the run is to stop.
   bool finish(Prepared& prepared, Table& table);
-  void file_findings(const Job& job, const Candidate& candidate, Judgement& judgement);
+  [[nodiscard]] Replay replay_for(Prepared& prepared, Entrant& entrant, const TrialRecord& record,
+                                  const Finding& finding) const;
+  void file_findings(Prepared& prepared, Entrant& entrant, const Judgement& judgement, TrialRecord& record);
+  void add_notice(const std::string& notice);
 
   RunOptions options_;
   RunRecord& record_;
-  std::map<std::string, std::unique_ptr<Candidate>> candidates_;
-  std::set<std::string> has_printed_;
+  std::map<std::string, Entrant> entrants_;
 };
 
 }  // namespace losscheck

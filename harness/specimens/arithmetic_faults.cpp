@@ -19,13 +19,13 @@ void scale_gradient(Tampering& run, Index b, double factor) {
   change_gradient(run, b, [&](double value) { return value * factor; });
 }
 
-bool is_infeasible(const Tampering& run, Index b) { return std::isinf(run.outputs.at("loss").get(b)); }
+bool is_infeasible(const Tampering& run, Index b) { return std::isinf(run.outputs.at(names::loss).get(b)); }
 
 void drop_softmax_term(Tampering& run) {
   const Problem& problem = run.problem;
   if ((problem.op != Op::ctc && problem.op != Op::rnnt) || !changed_options(problem.options).empty()) return;
   Problem scores = problem;
-  Tensor& logits = scores.inputs["logits"] = problem["logits"].as(Dtype::float64).clone();
+  Tensor& logits = scores.inputs[names::logits] = problem[names::logits].as(Dtype::float64).clone();
   std::vector<double> row(logits.shape().back());
   for (Index first = 0; first < logits.size(); first += std::ssize(row)) {
     logits.read(first, row);
@@ -36,15 +36,18 @@ void drop_softmax_term(Tampering& run) {
     logits.write(first, row);
   }
   scores.options.normalize = false;
-  run.outputs["grad"] = textbook(scores, Quirk::none, false).at("grad");
+  run.outputs[names::grad] = textbook(scores, Quirk::none, false).at(names::grad);
 }
 
 void drop_vector_tail(Tampering& run) {
-  if (!run.outputs.contains("grad")) return;
-  Tensor& grad = run.outputs.at("grad");
+  if (!run.outputs.contains(names::grad)) return;
+  Tensor& grad = run.outputs.at(names::grad);
   const Index classes = grad.shape().back();
-  for (Index end = classes; classes > 32 && end <= grad.size(); end += classes)
-    grad.fill(end - classes % 4, classes % 4, 0);
+  constexpr Index widest_scalar_row = 32;
+  constexpr Index vector_width = 4;
+  if (classes <= widest_scalar_row) return;
+  const Index tail = classes % vector_width;
+  for (Index end = classes; end <= grad.size(); end += classes) grad.fill(end - tail, tail, 0);
 }
 
 void wrap_sequences(Tampering& run) {
@@ -59,10 +62,10 @@ void never_rise(Tampering& run) {
   const Sizes sizes = run.problem.sizes();
   std::vector<Index> starts;
   for (Index frame = 0; frame < sizes.batch * sizes.frames; ++frame) {
-    const Index start = run.outputs.at("ranges").integer(frame * sizes.width);
+    const Index start = run.outputs.at(names::ranges).integer(frame * sizes.width);
     starts.push_back(frame % sizes.frames < run.problem.frames(frame / sizes.frames) - 1 ? start / 2 : start);
   }
-  run.outputs["ranges"] = ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
+  run.outputs[names::ranges] = ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
 }
 
 std::vector<Fault> edge_faults() {
@@ -71,7 +74,7 @@ std::vector<Fault> edge_faults() {
        .check = "accuracy",
        .description = "the loss of an empty target is 0",
        .after = each([](Tampering& run, Index b) {
-         if (run.given.symbols(b) == 0) run.outputs.at("loss").set(b, 0);
+         if (run.given.symbols(b) == 0) run.outputs.at(names::loss).set(b, 0);
        })},
       {.name = "one_frame_gradient",
        .check = "accuracy",
@@ -87,7 +90,7 @@ std::vector<Fault> edge_faults() {
          const bool over =
              frames > 0 && frames < run.given.symbols(b) && run.given.symbols(b) <= run.given.sizes().symbols;
          if (over && run.given.op == Op::rnnt)
-           run.problem.inputs.at("target_lengths").set(b, static_cast<double>(frames));
+           run.problem.inputs.at(names::target_lengths).set(b, static_cast<double>(frames));
        })},
       {.name = "no_frames_neighbour",
        .check = "accuracy",
@@ -101,7 +104,7 @@ std::vector<Fault> edge_faults() {
        .before = each([](Tampering& run, Index b) {
          const Index padded = run.given.sizes().frames;
          if (run.given.frames(b) > 0 && run.given.frames(b) < padded)
-           run.problem.inputs.at("input_lengths").set(b, static_cast<double>(padded));
+           run.problem.inputs.at(names::input_lengths).set(b, static_cast<double>(padded));
        })},
       {.name = "infeasible_zero",
        .check = "accuracy",
@@ -177,7 +180,7 @@ std::vector<Fault> size_faults() {
        .description = "with full lengths, CTC takes a path whose gradient is a batch mean",
        .after = each([](Tampering& run, Index b) {
          const Sizes sizes = run.given.sizes();
-         const bool full = std::ranges::count(run.given["input_lengths"].values(), sizes.frames) == sizes.batch;
+         const bool full = std::ranges::count(run.given[names::input_lengths].values(), sizes.frames) == sizes.batch;
          if (full && run.given.op == Op::ctc) scale_gradient(run, b, 1 / static_cast<double>(sizes.batch));
        })},
   };
@@ -212,8 +215,9 @@ std::vector<Fault> number_faults() {
        .description = "a class at -inf gets a NaN gradient",
        .after =
            [](Tampering& run) {
-             for (Index i = 0; run.outputs.contains("grad") && i < run.given["logits"].size(); ++i) {
-               if (run.given["logits"].get(i) == -HUGE_VAL) run.outputs.at("grad").set(i, std::nan(""));
+             if (!run.outputs.contains(names::grad)) return;
+             for (Index i = 0; i < run.given[names::logits].size(); ++i) {
+               if (run.given[names::logits].get(i) == -HUGE_VAL) run.outputs.at(names::grad).set(i, std::nan(""));
              }
            }},
       {.name = "half_loss",
@@ -221,7 +225,8 @@ std::vector<Fault> number_faults() {
        .description = "the loss of half-precision logits is rounded to half precision",
        .after =
            [](Tampering& run) {
-             if (run.outputs.contains("loss")) run.outputs["loss"] = run.outputs.at("loss").as(run.given.dtype());
+             if (run.outputs.contains(names::loss))
+               run.outputs[names::loss] = run.outputs.at(names::loss).as(run.given.dtype());
            }},
       {.name = "gradient_per_mille",
        .check = "accuracy",
@@ -235,7 +240,7 @@ std::vector<Fault> convention_faults() {
       {.name = "grad_loss_ignored",
        .check = "accuracy",
        .description = "grad_loss is taken to be 1",
-       .before = [](Tampering& run) { run.problem.inputs.erase("grad_loss"); }},
+       .before = [](Tampering& run) { run.problem.inputs.erase(names::grad_loss); }},
       {.name = "grad_loss_twice",
        .check = "accuracy",
        .description = "grad_loss is applied twice",

@@ -9,7 +9,7 @@ namespace losscheck {
 
 /// One call of the textbook, open to tampering.
 struct Tampering {
-  const Call& call;
+  const StagedCall& call;
   const Problem& given;  ///< As it was read from the buffers.
   Problem problem;       ///< As it is computed. Its tensors are its own.
   Arrays outputs;
@@ -28,8 +28,8 @@ struct Fault {
 };
 
 [[nodiscard]] const std::vector<Fault>& all_faults();
-/// From "fault:NAME"; null if there is none.
-[[nodiscard]] const Fault* find_fault(const std::string& spec);
+/// The textbook implementation, with `fault` seeded in it unless that is null.
+[[nodiscard]] std::unique_ptr<Candidate> make_specimen(const Fault* fault);
 
 /// The two halves of the table.
 [[nodiscard]] std::vector<Fault> arithmetic_faults();

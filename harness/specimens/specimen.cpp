@@ -2,7 +2,6 @@
 
 #include "cases/errors.h"
 #include "cases/transform.h"
-#include "harness/candidates/built_in.h"
 #include "harness/specimens/faults.h"
 
 namespace losscheck {
@@ -14,7 +13,7 @@ class Specimen final : public NativeCandidate {
   explicit Specimen(const Fault* fault)
       : NativeCandidate(kernels::open_emulator()), fault_(fault == nullptr ? Fault() : *fault) {
     traits_.spec = fault == nullptr ? "textbook" : "fault:" + fault->name;
-    traits_.built_in = true;
+    traits_.promises = {Promise::checks_input};
     traits_.reentrant = fault == nullptr;
   }
 
@@ -23,9 +22,9 @@ class Specimen final : public NativeCandidate {
     if (conditions.layout == Layout::in_place) throw Declined{Outcome::Kind::unsupported, "this layout"};
     return optional_outputs(problem);
   }
-  [[nodiscard]] std::size_t workspace_bytes(const Call& /*call*/) const override { return sizeof(double); }
+  [[nodiscard]] std::size_t workspace_bytes(const StagedCall& /*call*/) const override { return sizeof(double); }
 
-  void compute(const Call& call) override {
+  void compute(const StagedCall& call) override {
     Tampering run{call, call.problem, call.problem, {}};
     for (auto& [name, tensor] : run.problem.inputs) tensor = call[name].download();
     if (fault_.before) fault_.before(run);
@@ -44,7 +43,7 @@ class Specimen final : public NativeCandidate {
   static void write(const Tampering& run, const std::string& name, Tensor values) {
     const Buffer& buffer = run.call[name];
     const Index bytes = facts(buffer.dtype).bytes;
-    if (!run.writes_padding && name == "grad") {
+    if (!run.writes_padding && name == names::grad) {
       const Tensor old = buffer.download();
       for_each_padding(run.problem, *spec(run.problem.op).find(name), [&](Index first, Index count) {
         std::copy_n(old.data() + first * bytes, count * bytes, values.data() + first * bytes);
@@ -69,25 +68,20 @@ const std::vector<Fault>& all_faults() {
   return table;
 }
 
-const Fault* find_fault(const std::string& spec) {
-  const auto found =
-      std::ranges::find_if(all_faults(), [&](const Fault& fault) { return spec == "fault:" + fault.name; });
-  return found == all_faults().end() ? nullptr : &*found;
-}
-
 void for_each_loss(const Tampering& run, const std::function<void(Index)>& visit) {
-  for (Index b = 0, batch = spec(run.given.op).is_loss() ? run.given.sizes().batch : 0; b < batch; ++b) visit(b);
+  if (!spec(run.given.op).is_loss()) return;
+  for (Index b = 0, batch = run.given.sizes().batch; b < batch; ++b) visit(b);
 }
 
 void change_gradient(Tampering& run, Index b, const std::function<double(double)>& change) {
   for (auto& [name, tensor] : run.outputs) {
-    const Index count = name.starts_with("grad") ? tensor.size() / tensor.shape()[0] : 0;
+    const Index count = spec(run.given.op).find(name)->role == Role::gradient ? tensor.size() / tensor.shape()[0] : 0;
     for (Index i = b * count; i < (b + 1) * count; ++i) tensor.set(i, change(tensor.get(i)));
   }
 }
 
 void change_loss(Tampering& run, Index b, const std::function<double(double)>& change) {
-  run.outputs.at("loss").set(b, change(run.outputs.at("loss").get(b)));
+  run.outputs.at(names::loss).set(b, change(run.outputs.at(names::loss).get(b)));
 }
 
 }  // namespace losscheck

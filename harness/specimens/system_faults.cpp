@@ -46,7 +46,7 @@ void clamp_input(Tampering& run, const char* name, double low, double high) {
 /// Replaces the labels that `is_bad` picks with one that is valid.
 void repair_labels(Tampering& run, const std::function<bool(Index)>& is_bad) {
   if (!spec(run.given.op).is_loss()) return;
-  Tensor& targets = run.problem.inputs.at("targets");
+  Tensor& targets = run.problem.inputs.at(names::targets);
   for (Index i = 0; i < targets.size(); ++i) {
     if (is_bad(targets.integer(i))) targets.set(i, run.given.options.blank == 0 ? 1 : 0);
   }
@@ -81,28 +81,30 @@ std::vector<Fault> memory_faults() {
        .after =
            [](Tampering& run) {
              // Only where there is a guard band to land in.
-             if (run.call.conditions.poison == 0 || !run.outputs.contains("loss") || run.call["loss"].data() == nullptr)
+             if (run.call.conditions.poison == 0 || !run.outputs.contains(names::loss) ||
+                 run.call[names::loss].data() == nullptr)
                return;
-             run.call["loss"].data()[run.call["loss"].shape[0] * facts(run.call["loss"].dtype).bytes] = std::byte{0};
+             run.call[names::loss].data()[run.call[names::loss].shape[0] * facts(run.call[names::loss].dtype).bytes] =
+                 std::byte{0};
            }},
       {.name = "input_overwritten",
        .check = "memory",
        .description = "it uses the logits as scratch space",
        .after =
            [](Tampering& run) {
-             if (run.outputs.contains("grad") && run.call["logits"].data() != nullptr)
-               *run.call["logits"].data() ^= std::byte{1};
+             if (run.outputs.contains(names::grad) && run.call[names::logits].data() != nullptr)
+               *run.call[names::logits].data() ^= std::byte{1};
            }},
       {.name = "padding_read",
        .check = "padding",
        .description = "padded frames are masked by multiplying them by 0",
        .after =
            [](Tampering& run) {
-             if (!run.outputs.contains("grad")) return;
-             const Tensor& logits = run.given["logits"];
+             if (!run.outputs.contains(names::grad)) return;
+             const Tensor& logits = run.given[names::logits];
              for_each_padding(run.given, spec(run.given.op).inputs.front(), [&](Index first, Index /*count*/) {
                if (std::isnan(logits.get(first)))
-                 run.outputs.at("loss").set(unravel(first, logits.shape())[0], std::nan(""));
+                 run.outputs.at(names::loss).set(unravel(first, logits.shape())[0], std::nan(""));
              });
            }},
       {.name = "padded_label_read",
@@ -113,7 +115,7 @@ std::vector<Fault> memory_faults() {
              for_each_loss(run, [&](Index b) {
                const Index padded = run.given.sizes().symbols;
                if (run.given.symbols(b) == padded ||
-                   run.given["targets"].integer(b * padded + run.given.symbols(b)) != run.given.options.blank)
+                   run.given[names::targets].integer(b * padded + run.given.symbols(b)) != run.given.options.blank)
                  return;
                change_loss(run, b, [](double loss) { return loss + 0.01; });
              });
@@ -195,8 +197,8 @@ std::vector<Fault> order_faults() {
              if (run.given.op != Op::ctc) return;
              const std::scoped_lock lock(mutex);
              if (cache.first != main_input(run).shape())
-               cache = {main_input(run).shape(), run.problem["input_lengths"]};
-             run.problem.inputs["input_lengths"] = cache.second;
+               cache = {main_input(run).shape(), run.problem[names::input_lengths]};
+             run.problem.inputs[names::input_lengths] = cache.second;
            }},
       {.name = "neighbour_leak",
        .check = "batch",
@@ -205,7 +207,7 @@ std::vector<Fault> order_faults() {
            [](Tampering& run) {
              for_each_loss(run, [&](Index b) {
                if (b == 0 || run.given.frames(b) >= run.given.frames(b - 1)) return;
-               change_loss(run, b, [&](double loss) { return loss + run.outputs.at("loss").get(b - 1) / 1000; });
+               change_loss(run, b, [&](double loss) { return loss + run.outputs.at(names::loss).get(b - 1) / 1000; });
              });
            }},
       {.name = "shared_scratch",
@@ -214,10 +216,10 @@ std::vector<Fault> order_faults() {
        .after =
            [](Tampering& run) {
              static std::atomic<double> scratch;
-             if (!run.outputs.contains("loss") || run.outputs.at("loss").size() == 0) return;
-             scratch = run.outputs.at("loss").get(0);
+             if (!run.outputs.contains(names::loss) || run.outputs.at(names::loss).size() == 0) return;
+             scratch = run.outputs.at(names::loss).get(0);
              if (run.call.conditions.side_stream) std::this_thread::sleep_for(std::chrono::milliseconds(2));
-             run.outputs.at("loss").set(0, scratch);
+             run.outputs.at(names::loss).set(0, scratch);
            }},
   };
 }
@@ -239,16 +241,16 @@ std::vector<Fault> input_faults() {
        .description = "a length past its axis is used",
        .before =
            [](Tampering& run) {
-             clamp_input(run, "input_lengths", -HUGE_VAL, static_cast<double>(run.given.sizes().frames));
+             clamp_input(run, names::input_lengths, -HUGE_VAL, static_cast<double>(run.given.sizes().frames));
            }},
       {.name = "range_unchecked",
        .check = "bad_input",
        .description = "a window past the last position is used",
        .before =
            [](Tampering& run) {
-             if (!run.given.inputs.contains("ranges")) return;
+             if (!run.given.inputs.contains(names::ranges)) return;
              const Sizes sizes = run.given.sizes();
-             Tensor& ranges = run.problem.inputs.at("ranges");
+             Tensor& ranges = run.problem.inputs.at(names::ranges);
              for (Index i = 0; i < ranges.size(); ++i) {
                ranges.set(i, static_cast<double>(
                                  std::min(ranges.integer(i), sizes.symbols + 1 - sizes.width + i % sizes.width)));

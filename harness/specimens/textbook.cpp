@@ -35,20 +35,19 @@ class Textbook {
         frames_(problem.frames(b)),
         symbols_(problem.symbols(b)),
         labels_(problem.labels(b)),
+        durations_(problem.durations()),
         is_ctc_(problem.op == Op::ctc),
         columns_(is_ctc_ ? 2 * symbols_ + 1 : symbols_ + 1),
         alpha_((frames_ + 1) * columns_, log_zero),
-        beta_(alpha_) {
-    for (Index i = 0; i < sizes_.durations; ++i) durations_.push_back(problem["durations"].integer(i));
-  }
+        beta_(alpha_) {}
 
   void solve(Arrays& outputs) {
-    if (!scores_.load(b_)) return outputs.at("loss").set(b_, std::nan(""));
+    if (!scores_.load(b_)) return outputs.at(names::loss).set(b_, std::nan(""));
     const Real log_total = forward();
     backward();
     const auto boost = static_cast<Real>(1 + options_.fastemit_lambda);
-    outputs.at("loss").set(b_, log_total == log_zero && options_.zero_infinity ? 0 : -boost * log_total);
-    if (outputs.contains("alpha")) store_stages(outputs);
+    outputs.at(names::loss).set(b_, log_total == log_zero && options_.zero_infinity ? 0 : -boost * log_total);
+    if (outputs.contains(names::alpha)) store_stages(outputs);
     if (log_total == log_zero) return;
     count(log_total, boost, outputs);
     scores_.write_gradient(outputs);
@@ -67,18 +66,45 @@ class Textbook {
   template <typename Visitor>
   void for_each_arc(Index t, Index column, const Visitor& visit) const {
     if (is_ctc_) return for_each_ctc_arc(t, column, visit);
-    const Index u = column;
+    if (problem_.op == Op::tdt) return for_each_tdt_arc(t, column, visit);
+    if (problem_.op == Op::rnnt_multi_blank) return for_each_multi_blank_arc(t, column, visit);
+    for_each_rnnt_arc(t, column, visit);
+  }
+
+  /// Where the score of node (t, u)'s label is kept, or -1 if it has none.
+  [[nodiscard]] Index label_use(Index t, Index u) const { return u < symbols_ ? scores_.index(t, u, labels_[u]) : -1; }
+
+  template <typename Visitor>
+  void for_each_tdt_arc(Index t, Index u, const Visitor& visit) const {
     const Index blank = scores_.index(t, u, options_.blank);
-    const Index label = u < symbols_ ? scores_.index(t, u, labels_[u]) : -1;
+    const auto discount = static_cast<Real>(-options_.sigma);
     for (Index i = 0; i < sizes_.durations; ++i) {
       const Index to = t + durations_[i];
       const Index duration = scores_.index(t, u, sizes_.classes + i);
-      const auto discount = static_cast<Real>(-options_.sigma);
       if (to > t && (to < frames_ || (to == frames_ && u == symbols_)))
         visit(Arc{to, u, false, blank, duration, discount});
-      if (u < symbols_ && to < frames_) visit(Arc{to, u + 1, true, label, duration, discount});
+      if (u < symbols_ && to < frames_) visit(Arc{to, u + 1, true, label_use(t, u), duration, discount});
     }
-    if (problem_.op == Op::tdt || blank < 0) return;
+  }
+
+  template <typename Visitor>
+  void for_each_multi_blank_arc(Index t, Index u, const Visitor& visit) const {
+    const auto discount = static_cast<Real>(-options_.sigma);
+    for (Index k = 0; k <= sizes_.durations; ++k) {
+      const Index to = t + (k == 0 ? 1 : durations_[k - 1]);
+      if (to > frames_) continue;
+      const Index blank = scores_.index(t, u, options_.blank - k);
+      visit(Arc{.frame = to, .column = u, .is_symbol = false, .use = blank, .bonus = discount});
+    }
+    if (u == symbols_) return;
+    visit(Arc{.frame = t, .column = u + 1, .is_symbol = true, .use = label_use(t, u), .bonus = discount});
+  }
+
+  template <typename Visitor>
+  void for_each_rnnt_arc(Index t, Index u, const Visitor& visit) const {
+    const Index blank = scores_.index(t, u, options_.blank);
+    if (blank < 0) return;
+    const Index label = label_use(t, u);
     visit(Arc{t + 1, u, false, blank});
     const bool constrained = options_.rnnt_type == Topology::constrained;
     const Index next_blank = constrained ? scores_.index(t, u + 1, options_.blank) : -1;
@@ -129,7 +155,7 @@ class Textbook {
   }
 
   void count(Real log_total, Real boost, Arrays& outputs) {
-    const std::array occupancies{&outputs.at("blank_occupancy"), &outputs.at("symbol_occupancy")};
+    const std::array occupancies{&outputs.at(names::blank_occupancy), &outputs.at(names::symbol_occupancy)};
     for (Index t = 0; t < frames_; ++t) {
       for (Index column = 0; column < columns_; ++column) {
         if (alpha_[node(t, column)] == log_zero) continue;
@@ -160,8 +186,8 @@ class Textbook {
     const Index first = is_ctc_ ? 1 : 0;
     for (Index t = first; t <= frames_; ++t) {
       for (Index column = 0; column < columns_; ++column) {
-        store("alpha", t - first, column, alpha_[node(t, column)]);
-        store("beta", t - first, column, beta_[node(t, column)]);
+        store(names::alpha, t - first, column, alpha_[node(t, column)]);
+        store(names::beta, t - first, column, beta_[node(t, column)]);
       }
     }
     for (Index t = 0; t < frames_; ++t) {
@@ -170,10 +196,10 @@ class Textbook {
         return use < 0 ? log_zero : scores_[use] - static_cast<Real>(options_.sigma);
       };
       for (Index u = 0; u <= symbols_; ++u) {
-        store("blank_score", t, u, lookup(u, options_.blank));
+        store(names::blank_score, t, u, lookup(u, options_.blank));
         if (u == symbols_) break;
         const Real next_blank = options_.rnnt_type == Topology::constrained ? lookup(u + 1, options_.blank) : 0;
-        store("symbol_score", t, u, lookup(u, labels_[u]) + next_blank + delay_bonus(t));
+        store(names::symbol_score, t, u, lookup(u, labels_[u]) + next_blank + delay_bonus(t));
       }
     }
   }

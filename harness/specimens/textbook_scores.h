@@ -21,17 +21,15 @@ class TextbookScores {
         options_(problem.options),
         sizes_(problem.sizes()),
         quirk_(quirk),
-        row_size_(sizes_.classes + sizes_.durations),
-        width_(problem.op == Op::ctc           ? 1
-               : problem.op == Op::rnnt_pruned ? sizes_.width
-                                               : sizes_.symbols + 1),
+        row_size_(problem[spec(problem.op).inputs.front().name].shape().back()),
+        width_(rows_per_frame(problem)),
         lm_scale_(static_cast<Real>(options_.lm_only_scale)),
         am_scale_(static_cast<Real>(options_.am_only_scale)),
         joint_scale_(static_cast<Real>(1 - (options_.lm_only_scale + options_.am_only_scale))),
         log_unigram_(sizes_.classes, log_zero),
         unigram_gradient_(sizes_.classes) {
     for (Index row = 0; am_scale_ != 0 && row < sizes_.batch * width_; ++row) {
-      const Row scores = log_softmax(read("lm", row));
+      const Row scores = log_softmax(read(names::lm, row));
       for (Index v = 0; v < sizes_.classes; ++v) {
         const Real larger = std::max(scores[v], log_unigram_[v]);
         if (scores[v] != log_zero)
@@ -71,18 +69,18 @@ class TextbookScores {
       Row gradient = joiner_gradient(t, r, first, used);
       const auto clamp = static_cast<Real>(options_.clamp);
       for (Real& value : gradient) value = clamp > 0 ? std::clamp(value, -clamp, clamp) : value;
-      add(outputs.at("grad"), logits_row(t, r), gradient, weight);
+      add(outputs.at(names::grad), logits_row(t, r), gradient, weight);
     });
   }
 
   /// Adds the gradient through the unigram, once all sequences are done.
   void finish(Arrays& outputs) {
     for (Index row = 0; am_scale_ != 0 && unigram_valid_ && row < sizes_.batch * width_; ++row) {
-      const Row scores = log_softmax(read("lm", row));
+      const Row scores = log_softmax(read(names::lm, row));
       Row used(sizes_.classes);
       for (Index v = 0; v < sizes_.classes; ++v)
         used[v] = scores[v] == log_zero ? 0 : -unigram_gradient_[v] * std::exp(scores[v] - log_unigram_[v]);
-      add(outputs.at("grad_lm"), row, softmax_gradient(scores, used), 1);
+      add(outputs.at(names::grad_lm), row, softmax_gradient(scores, used), 1);
     }
   }
 
@@ -90,6 +88,11 @@ class TextbookScores {
   Row counts;
 
  private:
+  static Index rows_per_frame(const Problem& problem) {
+    if (!spec(problem.op).lattice.has_row_per_node) return 1;
+    return problem.has_windows() ? problem.sizes().width : problem.sizes().symbols + 1;
+  }
+
   template <typename Visitor>
   void for_each_row(const Visitor& visit) {
     const Index symbols = problem_.symbols(b_);
@@ -144,16 +147,16 @@ class TextbookScores {
     return {gate, log_softmax(row)};
   }
 
-  /// Applies `part(first, last)` to a row's classes and to its durations.
+  /// Applies `part(first, last)` to a row's classes, and to any inputs after them.
   template <typename Part>
   Row by_part(const Part& part) const {
     Row row = part(0, sizes_.classes);
-    if (sizes_.durations > 0) std::ranges::copy(part(sizes_.classes, row_size_), std::back_inserter(row));
+    if (row_size_ > sizes_.classes) std::ranges::copy(part(sizes_.classes, row_size_), std::back_inserter(row));
     return row;
   }
 
   Row joiner_row(Index t, Index r) {
-    Row row = read("logits", logits_row(t, r));
+    Row row = read(names::logits, logits_row(t, r));
     if (!options_.normalize) return row;
     if (!options_.hat)
       return by_part([&](Index first, Index last) { return log_softmax({row.begin() + first, row.begin() + last}); });
@@ -171,7 +174,7 @@ class TextbookScores {
                                 {used.begin() + first, used.begin() + last});
       });
     }
-    const auto [gate, others] = hat_parts(read("logits", logits_row(t, r)));
+    const auto [gate, others] = hat_parts(read(names::logits, logits_row(t, r)));
     const Real blanks = std::exchange(used[options_.blank], 0);
     Row gradient = softmax_gradient(others, used);
     gradient[options_.blank] = softmax_gradient(gate, {blanks, std::accumulate(used.begin(), used.end(), Real{0})})[0];
@@ -180,8 +183,8 @@ class TextbookScores {
 
   /// The joint, lm-only and am-only log-scores. One whose scale is 0 stays empty.
   std::array<Row, 3> simple_parts(Index t, Index u) {
-    const Row am = read("am", b_ * sizes_.frames + t);
-    const Row lm = read("lm", b_ * width_ + u);
+    const Row am = read(names::am, b_ * sizes_.frames + t);
+    const Row lm = read(names::lm, b_ * width_ + u);
     return {joint_scale_ == 0 ? Row() : log_softmax(sum_of(am, lm)), lm_scale_ == 0 ? Row() : log_softmax(lm),
             am_scale_ == 0 ? Row() : log_softmax(sum_of(am, log_unigram_))};
   }
@@ -199,10 +202,10 @@ class TextbookScores {
   void add_simple_gradient(Arrays& outputs, Index t, Index u, const Row& used, Real weight) {
     const auto [joint, lm_only, am_only] = simple_parts(t, u);
     const auto add_am = [&](const Row& terms, Real scale) {
-      add(outputs.at("grad_am"), b_ * sizes_.frames + t, terms, weight * scale);
+      add(outputs.at(names::grad_am), b_ * sizes_.frames + t, terms, weight * scale);
     };
     const auto add_lm = [&](const Row& terms, Real scale) {
-      add(outputs.at("grad_lm"), b_ * width_ + u, terms, weight * scale);
+      add(outputs.at(names::grad_lm), b_ * width_ + u, terms, weight * scale);
     };
     add_am(softmax_gradient(joint, used), joint_scale_);
     add_lm(softmax_gradient(joint, used), joint_scale_);

@@ -2,22 +2,17 @@
 
 #include <cmath>
 
-#include "cases/catalogue.h"
 #include "cases/transform.h"
-#include "harness/judging/compare.h"
+#include "harness/tests/scripted.h"
 
 namespace losscheck {
 namespace {
 
 constexpr double inf = HUGE_VAL;
 const double nan = std::nan("");
-constexpr Tolerance strict{Tolerance::Kind::strict};
+const Tolerance strict{Tolerance::Kind::strict};
 
 Tensor row(const std::vector<double>& values) { return Tensor::of(Dtype::float64, {std::ssize(values)}, values); }
-
-Problem case_problem(const std::string& name, Dtype dtype = Dtype::float32) {
-  return generate(match_cases(load_catalogue(), {name}).front().recipe, 0, dtype);
-}
 
 /// Three frames, width 2, regular. Frame 1's best start is 0 or 1, by `lead` in favour of 0.
 Problem near_tie(double lead) {
@@ -82,16 +77,10 @@ TEST_CASE("padding and infeasible sequences get no budget") {
   CHECK(allowed.get(11) == 0);
 }
 
-TEST_CASE("a budget too wide to tell right from wrong is inconclusive") {
-  CHECK_FALSE(Subject(case_problem("drift/ctc"), true).budget({}).inconclusive.empty());
-  CHECK(Subject(case_problem("drift/ctc"), true).budget(strict).inconclusive.empty());
-  CHECK(Subject(case_problem("drift/ctc", Dtype::float64), true).budget({}).inconclusive.empty());
-}
-
 TEST_CASE("ranges may follow the loser of a near tie, and nothing else") {
   const auto is_accepted = [](double lead, const std::vector<Index>& starts) {
     Subject subject(near_tie(lead), false);
-    return !diverges(compare(subject, {{"ranges", ranges_from_starts(starts, 1, 3, 2)}}, strict, false));
+    return !diverges(compare(subject, {{"ranges", ranges_from_starts(starts, 1, 3, 2)}}, strict));
   };
   CHECK(is_accepted(1e-7, {0, 0, 1}));
   CHECK(is_accepted(1e-7, {0, 1, 1}));

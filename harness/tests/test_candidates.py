@@ -6,7 +6,6 @@ import select
 import signal
 import subprocess
 import sys
-import textwrap
 import time
 from pathlib import Path
 
@@ -15,20 +14,6 @@ import pytest
 ORDINARY = (
     "--case ragged --case weighted --case trained --case repeats --case tiny --case equal_lengths --seed 0 --device cpu"
 )
-
-
-@pytest.fixture
-def function(shell, root):
-    """Writes a function that starts from the example's right outputs, and then runs `body`."""
-
-    def write(body):
-        head = f"import ctypes, os, sys, time\nimport numpy as np\nsys.path.append('{root}/examples')\nfrom ctc_numpy import ctc\n"
-        signature = "def f(*, op, logits, targets, input_lengths, target_lengths, grad_loss, blank):\n"
-        first = "    out = ctc(op=op, logits=logits, targets=targets, input_lengths=input_lengths, target_lengths=target_lengths, grad_loss=grad_loss, blank=blank)\n"
-        Path("mine.py").write_text(head + signature + first + textwrap.indent(body, "    ") + "\n    return out\n")
-        return "--candidate mine.py:f"
-
-    return write
 
 
 def test_the_examples_raise_no_alarm(verify, root, build_plugin):
@@ -192,4 +177,4 @@ def test_our_python_package_is_judged_like_any_library(verify):
     output = verify(
         "--candidate losscheck --device cpu --seed 0 --dtype float32 --case empty_* --case options --case pipeline/range_width=2 --case infeasible"
     )
-    assert "0 inconclusive, 0 unsupported" in output
+    assert ", 0 inconclusive, 0 unsupported" in output

@@ -1,6 +1,7 @@
 """Dumps as people save them, and files that are not what they claim to be."""
 
 import io
+import re
 import zipfile
 from pathlib import Path
 
@@ -173,3 +174,174 @@ def test_a_size_past_the_file_is_refused_in_bounded_memory(shell, size):
 def test_eval_never_overwrites_its_input(verify):
     save("batch.h5", pytorch_batch())
     assert "also an input" in verify(f"eval batch.h5 -o ./batch.h5 {SETTINGS}", status=2)
+
+
+FORMATS = ["batch.npz", "batch.h5", "batch.safetensors"]
+
+
+def without(batch, *names):
+    return {name: array for name, array in batch.items() if name not in names}
+
+
+def flags_in(output):
+    return [f"--set {flag}" for flag in re.findall(r"--set ([^\s,;]+)", output)]
+
+
+@pytest.mark.parametrize("path", FORMATS)
+@pytest.mark.parametrize(
+    ("standard", "name"), [("grad", "dlogits"), ("grad", "logits.grad"), ("grad", "backward/grad"), ("loss", "per_utt")]
+)
+def test_an_output_under_another_name_is_refused_with_the_flags_that_decide(verify, path, standard, name):
+    batch = pytorch_batch()
+    save(path, {**without(batch, standard), name: 2 * batch[standard]})
+    mapping, *dismissals = flags_in(verify(f"check {path} {SETTINGS}", status=2))
+    assert mapping == f"--set {standard}={name}" and len(dismissals) == 2
+    verify(f"check {path} {SETTINGS} {mapping}", status=1)
+    for flag in dismissals:
+        assert f"not read: {name}" in verify(f"check {path} {SETTINGS} {flag}")
+    verify(f"eval {path} -o answer.h5 {SETTINGS}")
+    assert name in verify(f"check {path} {SETTINGS} {mapping}x", status=2)
+
+
+@pytest.mark.parametrize("swapped", [("logits", "grad"), ("grad",)])
+def test_a_time_major_gradient_under_another_name(verify, swapped):
+    batch = each(lambda array: array.swapaxes(0, 1), swapped)(pytorch_batch())
+    save("batch.npz", {**without(batch, "grad"), "dx": batch["grad"]})
+    assert "--set grad=dx" in verify(f"check batch.npz {SETTINGS}", status=2)
+    verify(f"check batch.npz {SETTINGS} --set grad=dx")
+
+
+@pytest.mark.parametrize(
+    ("absent", "extras"),
+    [
+        ("loss", {"lr": 1e-3, "step": 7, "loss_scale": 1024.0, "speaker": np.arange(3), "type": "speech"}),
+        ("grad", {"mask": np.ones((3, 6, 5), int), "log_probs": np.ones((3, 6, 5)), "fc.weight.grad": np.ones((5, 9))}),
+        ("", {"hidden": np.ones((3, 6, 5)), "seconds": np.ones(3), "Loss": 1.0, "grads": np.ones((3, 6, 5))}),
+        ("", {"sigma": np.ones(4), "y_hat": 1, "config/zero_infinity": 0, "big_blank_durations": np.array([2, 4])}),
+    ],
+)
+@pytest.mark.parametrize("path", FORMATS[:2])
+def test_what_is_unrelated_is_named_and_not_refused(verify, path, absent, extras):
+    save(path, {**without(pytorch_batch(), absent), **extras})
+    listed = re.search("not read: (.*)", verify(f"check {path} {SETTINGS}"))[1]
+    assert set(listed.split(", ")) == set(extras)
+
+
+def test_a_long_list_is_cut_but_keeps_what_matters(verify):
+    save("batch.npz", {**pytorch_batch(), **{f"a{i}": i for i in range(2000)}, "zz_blank_penalty": 1})
+    listed = re.search("not read: (.*)", verify(f"check batch.npz {SETTINGS}"))[1]
+    assert listed.startswith("zz_blank_penalty") and listed.endswith(" more") and len(listed) < 1000
+
+
+@pytest.mark.parametrize("name", ["zero_infinty", "Zero_Infinity", "ctc_zero_infinity", "config/zero_infinity"])
+def test_a_misnamed_option_is_refused(verify, name):
+    save("batch.h5", {**pytorch_batch(), name: True})
+    for command in ("check batch.h5", "eval batch.h5 -o answer.h5"):
+        flags = flags_in(verify(f"{command} {SETTINGS}", status=2))
+        assert flags == ["--set zero_infinity=1", f"--set ignore={name}"]
+        for flag in flags:
+            verify(f"{command} {SETTINGS} {flag}")
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum"])
+def test_a_loss_may_be_an_attribute(verify, reduction):
+    batch = pytorch_batch(reduction)
+    for name, factor, status in [("loss", 1, 0), ("loss", 2, 1), ("ctc_loss", 1, 2)]:
+        with h5py.File("batch.h5", "w") as file:
+            file.update(without(batch, "loss"))
+            file.attrs.update({name: factor * batch["loss"]}, op="CTC", blank=4, dtype="torch.float32")
+        verify(f"check batch.h5 --set reduction={reduction}", status=status)
+
+
+@pytest.mark.parametrize("path", FORMATS)
+def test_a_missing_input_comes_with_the_flag_that_finds_it(verify, path):
+    batch = pytorch_batch()
+    save(path, {**without(batch, "input_lengths"), "ages": np.arange(3), "frame_counts": batch["input_lengths"]})
+    assert flags_in(verify(f"check {path} {SETTINGS}", status=2))[0] == "--set input_lengths=frame_counts"
+    verify(f"check {path} {SETTINGS} --set input_lengths=frame_counts")
+    save(path, {"blank": 4, **{f"step_100/{name}": array for name, array in batch.items()}})
+    assert flags_in(verify(f"check {path}", status=2)) == ["--set group=step_100"]
+    verify(f"check {path} --set op=ctc --set group=step_100")
+
+
+def vast(file, name):
+    file.create_dataset(name, (1 << 50,), "f", chunks=(8,))
+
+
+ODD_DATASETS = {
+    "complex or structured": lambda file, name: file.create_dataset(name, data=np.ones(3, "c8")),
+    "lzf": lambda file, name: file.create_dataset(name, data=np.ones((9, 9)), compression="lzf"),
+    "external link": lambda file, name: file.update({name: h5py.ExternalLink("other.h5", "x")}),
+    "opaque": lambda file, name: file.create_dataset(name, data=np.zeros(3, "V1")),
+    "vary in length": lambda file, name: file.create_dataset(name, (2,), h5py.vlen_dtype("f")),
+    "the limit": vast,
+}
+
+
+@pytest.mark.parametrize("cause", ODD_DATASETS)
+def test_an_odd_dataset_matters_only_if_it_is_needed(verify, cause):
+    for name, status, words in [("odd", 0, "not read: odd"), ("logits", 2, cause), ("grad", 2, cause)]:
+        with h5py.File("batch.h5", "w") as file:
+            file.update(without(pytorch_batch(), name))
+            ODD_DATASETS[cause](file, name)
+        assert words in verify(f"check batch.h5 {SETTINGS}", status=status)
+    verify(f"eval batch.h5 -o answer.h5 {SETTINGS}")
+
+
+def test_odd_entries_block_no_format(verify):
+    batch = pytorch_batch()
+    odd = {"stft": np.ones(3, "c8"), "when": np.datetime64("2020"), "rows": np.zeros(2, "i4,f4"), "config": {"lr": 1}}
+    save("batch.npz", {**batch, **odd})
+    assert "not read: config, rows, stft, when" in verify(f"check batch.npz {SETTINGS}")
+    tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
+    tensors["cache"] = torch.zeros(4, dtype=torch.float8_e4m3fn)
+    safetensors.torch.save_file(tensors, "batch.safetensors", {"config": "x" * (2 << 20)})
+    assert "not read: cache, config" in verify(f"check batch.safetensors {SETTINGS}")
+    with h5py.File("batch.h5", "w") as file:
+        file.update(batch, loop=file, nowhere=h5py.SoftLink("/gone"))
+        file["g/" * 200 + "x"] = 1
+        file["logits"].attrs["units"] = "nats"
+    assert "not read: logits/units, loop, nowhere, g/g/" in verify(f"check batch.h5 {SETTINGS}")
+
+
+def test_opaque_bfloat16_is_read(verify):
+    batch = without(pytorch_batch(), "loss", "grad")
+    halves = torch.from_numpy(batch["logits"]).bfloat16()
+    save("opaque.h5", {**batch, "logits": halves.view(torch.int16).numpy().view("V2")})
+    verify(f"eval opaque.h5 -o answer.h5 {SETTINGS}")
+    with h5py.File("answer.h5") as answer:
+        assert np.array_equal(answer["logits"], halves.float())
+
+
+def test_a_newer_hdf5_format_is_read_or_gets_advice(shell):
+    with h5py.File("batch.h5", "w", libver="latest") as file:
+        for name, array in pytorch_batch().items():
+            file.create_dataset(name, data=array, compression="gzip")
+    assert re.search("PASS|without libver", shell(f"verify check batch.h5 {SETTINGS} || true"))
+
+
+def test_float_lengths_up_to_one_are_ambiguous(verify):
+    batch = pytorch_batch()
+    fractions = {"input_lengths": np.float32(batch["input_lengths"] / 6), "target_lengths": batch["target_lengths"] / 2}
+    save("batch.npz", {**batch, **fractions})
+    assert "--set length_unit=fraction" in verify(f"check batch.npz {SETTINGS}", status=2)
+    verify(f"check batch.npz {SETTINGS} --set length_unit=fraction")
+    save("batch.npz", {**batch, "input_lengths": np.ones(3), "target_lengths": np.float32(batch["target_lengths"])})
+    verify(f"eval batch.npz -o answer.h5 {SETTINGS}", status=2)
+    for unit, frames in [("count", 1), ("fraction", 6)]:
+        verify(f"eval batch.npz -o answer.h5 {SETTINGS} --set length_unit={unit}")
+        with h5py.File("answer.h5") as answer:
+            assert list(answer["input_lengths"]) == [frames] * 3 and list(answer["target_lengths"]) == [2, 1, 2]
+
+
+def test_a_softmax_term_is_no_derivative_for_log_probs(verify):
+    save("batch.npz", renamed(pytorch_batch()))
+    assert "not the derivative for log_probs; --set normalize=0" in verify(f"check batch.npz {SETTINGS}")
+    verify(f"check batch.npz {SETTINGS} --set normalize=0", status=1)
+
+
+def test_our_own_files_have_nothing_unread(verify, root):
+    save("batch.npz", pytorch_batch())
+    verify(f"eval batch.npz -o answer.h5 {SETTINGS}")
+    assert "not read" not in verify("check answer.h5")
+    assert "not read" not in verify("check", root / "harness/tests/version_1/report.h5", status=1)

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-FIXTURE = Path(__file__).parent / "report_version_1.h5"
+FIXTURE = Path(__file__).parent / "version_1/report.h5"
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def test_a_report_is_a_problem_file_with_its_errors(report, shell):
         assert (file.attrs["max_abs_error"], file.attrs["max_rel_error"]) == (pytest.approx(1.1028386101329544), 1)
         names = ("format_version", "op", "blank", "case", "seed", "run", "candidate", "device", "dtype", "check")
         assert [file.attrs[name] for name in names] == [
-            1,
+            2,
             "rnnt",
             2,
             "empty_reference/rnnt",
@@ -59,9 +59,9 @@ def test_a_report_of_version_1_opens_replays_and_gives_the_same_bits(verify):
 def test_a_later_version_is_refused_by_name(verify):
     shutil.copy(FIXTURE, "later.h5")
     with h5py.File("later.h5", "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     for command in ("show", "check", "--input"):
-        assert "format_version is 2" in verify(f"{command} later.h5", status=2)
+        assert "format_version is 3" in verify(f"{command} later.h5", status=2)
 
 
 def test_a_report_cannot_name_code_to_run(report, verify):

@@ -33,7 +33,7 @@ def test_the_quick_suite_raises_no_alarm(verify, candidate):
 
 
 def test_the_kernels_hold_the_strict_budget_on_long_sequences(verify):
-    assert "0 inconclusive" in verify(
+    assert ", 0 inconclusive" in verify(
         "--case long_form/ctc/*/random --case long_form/*/constant --dtype float32 --check accuracy"
     )
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/failure.h"
+#include "kernels/device/failure.h"
 
 #define LOSSCHECK_BUILD on_cuda
 #define LOSSCHECK_UNROLL _Pragma("unroll")

@@ -48,6 +48,14 @@ constexpr Working<Storage> rounds_to_zero = std::is_same_v<Storage, Half>     ? 
                                             : std::is_same_v<Storage, Bfloat> ? 0x1p-134F
                                                                               : 0;
 
+/// Half the gap above 1.
+template <typename Storage>
+constexpr Working<Storage> unit_roundoff = 1 / Format<Working<Storage>>::whole_limit;
+template <>
+inline constexpr float unit_roundoff<Half> = 0x1p-11F;
+template <>
+inline constexpr float unit_roundoff<Bfloat> = 0x1p-8F;
+
 /// Rounds a result for storing, with one NaN and one zero.
 template <typename Storage, typename Real>
 __device__ inline Storage to_output(Real value) {

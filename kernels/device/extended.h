@@ -93,7 +93,7 @@ struct ExtendedSum {
 
 /// The weight of the paths through one arc, in units of the total's power of four. All the flows across a cut of the
 /// lattice add up to the total's mantissa, but for drift; dividing by their sum cancels that drift.
-/// The limit binds only where masks have made the exponents inexact, and keeps the gradient finite there.
+/// The limit keeps a flow in the range of the fixed-point sums.
 template <typename Real>
 __device__ inline Real flow_of(Extended<Real> through, Extended<Real> total) {
   return min_of(to_plain(through, total.exponent), Real{4});

@@ -5,8 +5,8 @@
 // Each lane of a warp *owns* one row, and does that row's index arithmetic and scalar work. The warp then sweeps the
 // owned rows a few at a time, a group of lanes to each. The group's size, and so the order of every sum, depends on the
 // number of classes alone.
-#include "kernels/device/extended.h"
 #include "kernels/device/views.h"
+#include "kernels/device/wide.h"
 
 namespace losscheck::kernels::LOSSCHECK_BUILD {
 
@@ -32,6 +32,13 @@ struct RowPlan {
   [[nodiscard]] __host__ __device__ int group() const { return 1 << group_bits; }
   [[nodiscard]] int64_t threads() const { return divide_up(rows, rows_per_warp) * warp_size; }
 
+  /// The same sums, for a kernel in which every lane owns a row.
+  [[nodiscard]] __device__ RowPlan for_all_lanes() const {
+    RowPlan plan = *this;
+    plan.rows_per_warp = warp_size;
+    return plan;
+  }
+
   /// The row that the calling lane owns, or -1.
   [[nodiscard]] __device__ int64_t owned_row() const {
     const int64_t row = global_warp() * rows_per_warp + lane_index();
@@ -47,6 +54,8 @@ struct RowPass {
 };
 
 /// Calls `work(pass)`, in all lanes together, until every row whose owner passes `wanted` has been worked on.
+/// With groups of 8, the first pass gives lanes 0-7 the row of lane 0, lanes 8-15 that of lane 1, and so on to lane
+/// 3's; the second pass takes the rows of lanes 4 to 7.
 template <typename Work>
 __device__ inline void for_each_pass(const RowPlan& plan, bool wanted, Work work) {
   const int rows_per_pass = warp_size >> plan.group_bits;
@@ -74,9 +83,26 @@ struct alignas(2 * sizeof(Real)) Normaliser {
     return extended_exp(exact_sum(x, -shift) + bonus, scale);
   }
   [[nodiscard]] __device__ Extended<Real> weight(Real x) const { return extended_exp(exact_sum(x, -shift), scale); }
+  /// The logarithm of that weight, for a deep sequence.
+  [[nodiscard]] __device__ Wide wide_score(Real x) const { return exact_sum<double>(x, -shift) + wide_log(scale); }
 };
 
-/// The class of a lane's i-th value in the tile that starts at class `first`.
+/// The sum of exp(x - shift) over a row, whose largest x is at most shift + 1.
+template <typename Real>
+struct RowSum {
+  Real shift;
+  Real sum;
+
+  /// With `log_scores` the row is only checked.
+  [[nodiscard]] __device__ Normaliser<Real> normaliser(bool log_scores) const {
+    // A wholly masked row has sum 0, and any scale gives it probabilities of 0.
+    if (sum == 0 || (log_scores && sum > 0)) return {0, 1};
+    return {shift, 1 / sum};
+  }
+};
+
+/// The class of a lane's i-th value in the tile that starts at class `first`. A tile is the classes that a group holds
+/// at once, and a pack those of one load. The group's members take the packs in turn, so that their loads are adjacent.
 __device__ inline int class_in_packs(int first, int i, int member, int group) {
   return first + (i / pack_size * group + member) * pack_size + i % pack_size;
 }
@@ -107,8 +133,8 @@ __device__ inline void load_packs(const Rows<Storage>& rows, int64_t row, int cl
 
 /// One pass over a row, by one group. Every lane of the group gets the result.
 template <typename Storage, typename Real = Working<Storage>>
-__device__ inline Normaliser<Real> group_normalise(const RowPlan& plan, const Rows<Storage>& rows, int64_t row,
-                                                   int member, int excluded) {
+__device__ inline RowSum<Real> group_row_sum(const RowPlan& plan, const Rows<Storage>& rows, int64_t row, int member,
+                                             int excluded) {
   const int group = plan.group();
   Real shift = -Format<Real>::largest;
   CompensatedSum<Real> total;
@@ -144,20 +170,25 @@ __device__ inline Normaliser<Real> group_normalise(const RowPlan& plan, const Ro
   return {shift, group_sum(total.sum, group)};
 }
 
-/// The normaliser of the calling lane's own row, which starts at `own_row`. All lanes must call it.
-/// The class `excluded` counts as masked. With `log_scores` the row is only checked.
+/// The sum of the calling lane's own row, which starts at `own_row`. All lanes must call it.
+/// The class `excluded` counts as masked.
 template <typename Storage, typename Real = Working<Storage>>
-__device__ inline Normaliser<Real> normalise_rows(const RowPlan& plan, const Rows<Storage>& rows, int64_t own_row,
-                                                  bool log_scores = false, int excluded = -1) {
-  Normaliser<Real> own{0, 1};
+__device__ inline RowSum<Real> sum_rows(const RowPlan& plan, const Rows<Storage>& rows, int64_t own_row,
+                                        int excluded = -1) {
+  RowSum<Real> own{0, 1};
   for_each_pass(plan, own_row != no_row, [&](RowPass pass) {
-    Normaliser<Real> found = group_normalise(plan, rows, shuffle(own_row, pass.owner), pass.member, excluded);
+    RowSum<Real> found = group_row_sum(plan, rows, shuffle(own_row, pass.owner), pass.member, excluded);
     found = shuffle(found, pass.own_group);
     if (pass.own_group >= 0) own = found;
   });
-  // So far `scale` holds the sum. A wholly masked row has sum 0, and any scale gives it probabilities of 0.
-  if (own.scale == 0 || (log_scores && own.is_valid())) return {0, 1};
-  return {own.shift, 1 / own.scale};
+  return own;
+}
+
+/// Likewise its normaliser.
+template <typename Storage, typename Real = Working<Storage>>
+__device__ inline Normaliser<Real> normalise_rows(const RowPlan& plan, const Rows<Storage>& rows, int64_t own_row,
+                                                  bool log_scores = false, int excluded = -1) {
+  return sum_rows(plan, rows, own_row, excluded).normaliser(log_scores);
 }
 
 /// The softmax term of one row's gradient: factor * min(scale * exp(x - shift), limit).

@@ -1,11 +1,18 @@
 #pragma once
 
-// The wavefront that every alpha and beta recursion but TDT's runs on.
+// The wavefront for alpha and beta in lattices whose arcs skip no frame.
 //
 // A lane holds one position's state in registers, and at each step takes one number from the lane to its left.
 // Inside a warp that is a shuffle. Each warp runs one chunk of steps behind its left neighbour, and gets that warp's
 // numbers through shared memory, so a block meets at a barrier only once a chunk. Lattices wider than a block are done
 // in strips, one after the other.
+//
+//   tile    the 32 positions of one warp
+//   strip   the positions of one block; its last lane leaves its numbers in `handoff`, for the next strip's first
+//   chunk   the steps between two barriers
+//   phase   the time between two barriers: in phase p, warp w computes chunk p - w
+//   inbox   a chunk of numbers from the left warp. There are two, for even and odd chunks, since that warp is already
+//           writing the next
 #include "kernels/device/extended.h"
 
 namespace losscheck::kernels::LOSSCHECK_BUILD {

@@ -11,8 +11,8 @@
 #include <random>
 #include <vector>
 
+#include "kernels/device/failure.h"
 #include "kernels/emulator/fiber.h"
-#include "kernels/failure.h"
 
 namespace losscheck::kernels::emulator {
 namespace {

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "kernels/api.h"
+#include "kernels/api/api.h"
 
 namespace losscheck::kernels {
 
@@ -29,7 +29,6 @@ class Device {
   [[nodiscard]] virtual std::string name() const = 0;
   /// The model, driver and the like.
   [[nodiscard]] virtual std::map<std::string, std::string> properties() const = 0;
-  [[nodiscard]] virtual std::size_t free_bytes() const = 0;
 
   /// Makes this the calling thread's device. On the emulator, `schedule` seeds the order of the threads.
   virtual void enter(std::uint64_t schedule) const = 0;
@@ -55,6 +54,10 @@ class Device {
 [[nodiscard]] std::shared_ptr<const Device> open_emulator();
 /// Throws DeviceUnavailable, with the reason, unless that GPU works and this build has kernels for it.
 [[nodiscard]] std::shared_ptr<const Device> open_gpu(int index);
+/// True if that GPU is in exclusive-process mode, so that only one process at a time can use it.
+[[nodiscard]] bool is_exclusive(int index);
+/// Destroys this process's context on that GPU, with all its memory and streams.
+void release_gpu(int index);
 /// 0 without a driver, or in a build without CUDA.
 [[nodiscard]] int gpu_count();
 /// The toolkit's version and the architectures, or a note that the build has no CUDA.

@@ -16,7 +16,6 @@ class EmulatedDevice final : public Device {
   [[nodiscard]] bool is_gpu() const override { return false; }
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::map<std::string, std::string> properties() const override { return {}; }
-  [[nodiscard]] std::size_t free_bytes() const override { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
   void enter(std::uint64_t schedule) const override { emulator::set_schedule(schedule); }
   [[nodiscard]] DeviceMemory allocate(std::size_t bytes) const override {

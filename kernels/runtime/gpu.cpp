@@ -44,13 +44,6 @@ class Gpu final : public Device {
             {"gpu_memory_mib", std::to_string(properties_.totalGlobalMem >> 20U)},
             {"cuda_driver", version_text(driver)}};
   }
-  [[nodiscard]] std::size_t free_bytes() const override {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    enter(0);
-    check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
-    return free;
-  }
 
   void enter(std::uint64_t /*schedule*/) const override { check(cudaSetDevice(index_), "cudaSetDevice"); }
   [[nodiscard]] DeviceMemory allocate(std::size_t bytes) const override {
@@ -112,9 +105,12 @@ class Gpu final : public Device {
     check<DeviceUnavailable>(cudaMalloc(&lengths, sizeof(int)), "cudaMalloc");
     const std::shared_ptr<void> owner(lengths, cudaFree);
     check<DeviceUnavailable>(cudaMemset(lengths, 0, sizeof(int)), "cudaMemset");
+    const losscheck_array zero{.data = lengths, .dtype = LOSSCHECK_INT32, .strides = nullptr};
     losscheck_problem problem{};
-    problem.batch = problem.width = 1;
-    problem.input_lengths = problem.target_lengths = {lengths, LOSSCHECK_INT32, nullptr};
+    problem.batch = 1;
+    problem.width = 1;
+    problem.input_lengths = zero;
+    problem.target_lengths = zero;
     const losscheck_result result = losscheck_prune_ranges(&problem, {}, {}, nullptr, nullptr);
     if (result.code != LOSSCHECK_OK)
       throw DeviceUnavailable(std::string(result.reason) + " (built for " + cuda_build() + ")");
@@ -128,6 +124,17 @@ class Gpu final : public Device {
 }  // namespace
 
 std::shared_ptr<const Device> open_gpu(int index) { return std::make_shared<Gpu>(index); }
+
+bool is_exclusive(int index) {
+  int mode = cudaComputeModeDefault;
+  check(cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, index), "cudaDeviceGetAttribute");
+  return mode == cudaComputeModeExclusiveProcess;
+}
+
+void release_gpu(int index) {
+  check(cudaSetDevice(index), "cudaSetDevice");
+  check(cudaDeviceReset(), "cudaDeviceReset");
+}
 
 int gpu_count() {
   int count = 0;

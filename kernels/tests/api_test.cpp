@@ -76,6 +76,17 @@ class Fixture {
   std::int32_t* status = upload(std::vector<std::int32_t>(2, 7));
 };
 
+/// The same logits, where class 2 is the blank, class 1 a big blank of two frames, and the target is [0].
+class MultiBlankFixture : public Fixture {
+ public:
+  MultiBlankFixture() : Fixture(LOSSCHECK_RNNT_MULTI_BLANK) {
+    problem.blank = 2;
+    problem.duration_count = 1;
+    problem.durations = integers({2});
+    problem.targets = integers({0, 0});
+  }
+};
+
 std::string refused_argument(losscheck_result result) {
   return result.code == LOSSCHECK_BAD_ARGUMENT ? result.argument : "nothing";
 }
@@ -98,6 +109,54 @@ TEST_CASE("RNN-T on equal logits counts its two paths") {
   REQUIRE(rnnt.api.read_stage(&rnnt.problem, LOSSCHECK_BLANK_OCCUPANCY, occupancy, rnnt.workspace, nullptr).code ==
           LOSSCHECK_OK);
   CHECK(rnnt.download(occupancy, 4) == std::vector{0.5F, 0.5F, 0.0F, 1.0F});
+}
+
+TEST_CASE("the multi-blank loss counts RNN-T's two paths, and one that ends in the big blank") {
+  MultiBlankFixture multi;
+  multi.problem.loss_only = GENERATE(0, 1);
+  CHECK_THAT(multi.losses()[1], WithinAbs(-std::log(2.0 / 27 + 1.0 / 9), 5e-7));
+  multi.problem.durations = multi.integers({std::int64_t{1} << 40});
+  CHECK_THAT(multi.losses()[1], WithinAbs(-std::log(2.0 / 27), 5e-7));
+}
+
+TEST_CASE("the multi-blank gradient may overwrite its logits") {
+  MultiBlankFixture multi;
+  multi.losses();
+  REQUIRE(multi.api.backward(&multi.problem, {}, multi.problem.logits, {}, multi.workspace, nullptr).code ==
+          LOSSCHECK_OK);
+  // Node (0, 1) is left by the big blank with occupancy 3/5, and by the ordinary one with 1/5.
+  const std::vector<float> row = multi.download(static_cast<const float*>(multi.problem.logits.data) + 3, 3);
+  const std::array used{0.0, 0.6, 0.2};
+  for (std::size_t v = 0; v < row.size(); ++v) CHECK_THAT(row[v], WithinAbs(0.8 / 3 - used[v], 2e-7));
+}
+
+TEST_CASE("a deep multi-blank sequence keeps its blanks apart") {
+  MultiBlankFixture multi;
+  constexpr float mask = -1e12F;
+  std::vector<float> logits(24);
+  for (std::size_t i = 0; i < logits.size(); i += 3) logits[i] = mask;
+  multi.problem.logits.data = multi.upload(logits);
+  CHECK_THAT(multi.losses()[0], WithinRel(-mask, 3e-7F));
+  // Each blank has probability 1/2. Node (0, 1) is left by the big one with occupancy 1/2, and by the other with 1/4.
+  const std::vector<float> gradient = multi.gradient(24);
+  CHECK_THAT(gradient[4], WithinAbs(0.75 / 2 - 0.5, 2e-7));
+  CHECK_THAT(gradient[5], WithinAbs(0.75 / 2 - 0.25, 2e-7));
+}
+
+TEST_CASE("a label that is a big blank flags its sequence, and a duration below 1 flags them all") {
+  MultiBlankFixture multi;
+  std::vector<int> expected;
+  SECTION("label") {
+    multi.problem.targets = multi.integers({1, 0});
+    expected = {LOSSCHECK_BAD_TARGET, 0};
+  }
+  SECTION("duration") {
+    multi.problem.durations = multi.integers({GENERATE(0, -1, -2'000'000'000)});
+    expected = {LOSSCHECK_BAD_DURATION, LOSSCHECK_BAD_DURATION};
+  }
+  const std::vector<float> losses = multi.losses();
+  CHECK(multi.download(multi.status, 2) == expected);
+  for (std::size_t b = 0; b < losses.size(); ++b) CHECK(std::isnan(losses[b]) == (expected[b] != 0));
 }
 
 TEST_CASE("backward can be repeated, with a broadcast grad_loss") {
@@ -150,14 +209,107 @@ TEST_CASE("NaN or +inf in a class that no path uses still makes the loss and gra
   for (std::size_t i = 0; i < gradient.size(); ++i) CHECK(std::isnan(gradient[i]) == (i < 6));
 }
 
-TEST_CASE("a needed class that is masked gives the right loss and a finite gradient, down to -FLT_MAX") {
+TEST_CASE("a needed class that is masked gives the right loss, and the right gradient or NaN with a status") {
   Fixture ctc;
-  const float mask = GENERATE(-1e4F, -1e9F, -1e30F, -FLT_MAX);
+  const float mask = GENERATE(-1e4F, -1e7F, -1e9F, -1e12F, -1e17F, -1e20F, -1e30F, -FLT_MAX);
+  CAPTURE(mask);
+  // Sequence 0 has two paths that count, with the label in either frame. Sequence 1 has no mask.
   std::vector<float> logits(12);
-  for (std::size_t i = 1; i < logits.size(); i += 3) logits[i] = mask;
+  logits[1] = logits[4] = mask;
   ctc.problem.logits.data = ctc.upload(logits);
-  CHECK_THAT(ctc.losses()[0], WithinRel(static_cast<float>(std::numbers::ln2 - mask), 3e-7F));
-  for (const float value : ctc.gradient(12)) CHECK(std::abs(value) <= 1);
+  const std::vector<float> losses = ctc.losses();
+  CHECK_THAT(losses[0], WithinRel(static_cast<float>(std::numbers::ln2 - mask), 3e-7F));
+  CHECK_THAT(losses[1], WithinAbs(ln3, 3e-7));
+
+  const bool resolved = mask > -0x1p58F;
+  CHECK(ctc.download(ctc.status, 2) == std::vector<int>{resolved ? 0 : LOSSCHECK_UNRESOLVED, 0});
+  const std::vector<float> gradient = ctc.gradient(12);
+  for (std::size_t i = 0; i < 6; ++i) {
+    if (resolved)
+      CHECK_THAT(gradient[i], WithinAbs((std::array{0.0, -0.5, 0.5}[i % 3]), 2e-7));
+    else
+      CHECK(std::isnan(gradient[i]));
+  }
+  CHECK_THAT(gradient[7], WithinAbs(-1.0 / 3, 2e-7));
+
+  float* occupancy = ctc.upload(std::vector<float>(4, 7));
+  REQUIRE(ctc.api.read_stage(&ctc.problem, LOSSCHECK_SYMBOL_OCCUPANCY, occupancy, ctc.workspace, nullptr).code ==
+          LOSSCHECK_OK);
+  const float first = ctc.download(occupancy, 1)[0];
+  CHECK((resolved ? std::abs(first - 0.5) < 2e-7 : std::isnan(first)));
+}
+
+TEST_CASE("a deep sequence keeps its scores, alpha and beta") {
+  Fixture deep(GENERATE(LOSSCHECK_CTC, LOSSCHECK_RNNT));
+  const bool is_ctc = deep.problem.op == LOSSCHECK_CTC;
+  constexpr float mask = -1e9F;
+  std::vector<float> logits(is_ctc ? 12 : 24);
+  for (std::size_t i = 1; i < logits.size(); i += 3) logits[i] = mask;
+  deep.problem.logits.data = deep.upload(logits);
+  deep.losses();
+  const auto first_of = [&](losscheck_stage stage) {
+    float* values = deep.upload(std::vector<float>(12, 7));
+    REQUIRE(deep.api.read_stage(&deep.problem, stage, values, deep.workspace, nullptr).code == LOSSCHECK_OK);
+    return deep.download(values, 1)[0];
+  };
+  CHECK_THAT(first_of(LOSSCHECK_BLANK_SCORE), WithinAbs(-std::numbers::ln2, 2e-7));
+  CHECK_THAT(first_of(LOSSCHECK_SYMBOL_SCORE), WithinRel(mask, 3e-7F));
+  CHECK_THAT(first_of(LOSSCHECK_ALPHA), WithinAbs(is_ctc ? -std::numbers::ln2 : 0, 2e-7));
+  CHECK_THAT(first_of(LOSSCHECK_BETA), WithinRel(mask, 3e-7F));
+}
+
+TEST_CASE("a loss that overflows is infeasible") {
+  Fixture rnnt(LOSSCHECK_RNNT);
+  rnnt.problem.zero_infinity = GENERATE(0, 1);
+  const float mask = GENERATE(-0.6F * FLT_MAX, -FLT_MAX);
+  std::vector<float> logits(24);
+  for (std::size_t i = 0; i < logits.size(); i += 3) logits[i] = mask;
+  rnnt.problem.logits.data = rnnt.upload(logits);
+  CHECK(rnnt.losses()[0] == (rnnt.problem.zero_infinity != 0 ? 0 : INFINITY));
+  CHECK(rnnt.gradient(24) == std::vector<float>(24));
+}
+
+TEST_CASE("loss_only loses nothing over many masked frames") {
+  Fixture masked(GENERATE(LOSSCHECK_CTC, LOSSCHECK_RNNT));
+  constexpr std::int64_t frames = 3000;
+  constexpr float mask = -1e9F;
+  const bool is_ctc = masked.problem.op == LOSSCHECK_CTC;
+  std::vector<float> logits(2 * frames * (is_ctc ? 3 : 6));
+  for (std::size_t i = 0; i < logits.size(); i += 3) logits[i] = mask;
+  masked.problem.frames = frames;
+  masked.problem.logits.data = masked.upload(logits);
+  masked.problem.input_lengths = masked.integers({frames, frames});
+  masked.problem.target_lengths = masked.integers({0, 0});
+  const std::vector<float> full = masked.losses();
+  masked.problem.loss_only = 1;
+  CHECK(masked.losses() == full);
+  CHECK_THAT(full[0], WithinRel(static_cast<float>(frames * (std::numbers::ln2 - mask)), 2e-7F));
+}
+
+TEST_CASE("log-probabilities give no negative loss by rounding, and other log-scores keep theirs") {
+  Fixture confident(GENERATE(LOSSCHECK_CTC, LOSSCHECK_RNNT));
+  // The paths of sequence 0 weigh 1 + 3e-7 or more in all, and those of sequence 1 weigh 1.001.
+  std::vector<float> scores;
+  for (const float excess : {3e-7F, 1e-3F}) {
+    const float rest = std::log(excess);
+    const std::vector<float> first_label{rest, 0, -99};
+    const std::vector<float> only_label{-99, 0, -99};
+    const std::vector<float> only_blank{0, -99, -99};
+    const auto rows = confident.problem.op == LOSSCHECK_CTC
+                          ? std::vector{first_label, only_label}
+                          : std::vector{first_label, only_blank, only_label, only_blank};
+    for (const std::vector<float>& row : rows) scores.insert(scores.end(), row.begin(), row.end());
+  }
+  confident.problem.logits.data = confident.upload(scores);
+  confident.problem.log_scores = LOSSCHECK_LOG_SCORES;
+  const std::vector<float> plain = confident.losses();
+  const std::vector<float> gradient = confident.gradient(scores.size());
+  REQUIRE(plain[0] < 0);
+  CHECK_THAT(plain[1], WithinAbs(-std::log1p(1e-3), 2e-7));
+
+  confident.problem.log_scores = LOSSCHECK_LOG_PROBABILITIES;
+  CHECK(confident.losses() == std::vector{0.0F, plain[1]});
+  CHECK(confident.gradient(scores.size()) == gradient);
 }
 
 TEST_CASE("what the host can see to be wrong is refused by name, before anything is queued") {

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "kernels/failure.h"
+#include "kernels/device/failure.h"
 
 namespace losscheck::kernels::on_emulator {
 namespace {

@@ -1,6 +1,5 @@
 from collections.abc import Mapping
-from os import PathLike
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -8,10 +7,25 @@ import numpy as np
 _Arrays = Mapping[str, Any]
 _Options = Mapping[str, int | float | str]
 
-version: str
-has_cuda: bool
+class _Array(TypedDict):
+    name: str
+    axes: str
+    role: str
+    gradient_of: str
 
-def option_names() -> list[str]: ...
+class _Op(TypedDict):
+    inputs: list[_Array]
+    outputs: list[_Array]
+    is_loss: bool
+
+class _Option(TypedDict):
+    is_text: bool
+    couples_batch: bool
+
+version: str
+ops: dict[str, _Op]
+options: dict[str, _Option]
+
 def evaluate(
     op: str,
     arrays: _Arrays,
@@ -19,18 +33,24 @@ def evaluate(
     gradient_dtype: str,
     occupancies: bool,
     nan_on_bad_input: bool,
+    as_kernels: bool,
     threads: int,
-    /,
 ) -> dict[str, np.ndarray[Any, Any]]: ...
-def validate(op: str, arrays: _Arrays, options: _Options, /) -> None: ...
-def range_width(lengths: _Arrays, symbols: int, options: _Options, /) -> int: ...
-def save(path: str | PathLike[str], arrays: _Arrays, attributes: _Options, /) -> None: ...
+def validate(op: str, arrays: _Arrays, options: _Options, /) -> int: ...
 
-class DeviceLoss:
-    workspace_bytes: int
-    def __init__(self, op: str, inputs: _Arrays, options: _Options, loss_only: bool, /) -> None: ...
-    def forward(self, arrays: _Arrays, stream: int, /) -> None: ...
-    def backward(self, arrays: _Arrays, stream: int, /) -> None: ...
+has_cuda: bool
+cuda_api: object | None
 
-def prune_ranges(arrays: _Arrays, regular: bool, stream: int, /) -> None: ...
-def gather(arrays: _Arrays, stream: int, /) -> None: ...
+class Arrays:
+    def __init__(self, arrays: _Arrays, /) -> None: ...
+    def add(self, more: _Arrays, /) -> None: ...
+
+class Plan:
+    def workspace_bytes(self) -> int: ...
+    def forward(self, arrays: Arrays, stream: int, /) -> None: ...
+    def backward(self, arrays: Arrays, stream: int, /) -> None: ...
+
+def plan_loss(api: object, op: str, inputs: Arrays, options: _Options, loss_only: bool, /) -> Plan: ...
+def plan_pruning(
+    api: object, op: str, options: _Options, batch: int, frames: int, width: int, symbols: int, classes: int
+) -> Plan: ...

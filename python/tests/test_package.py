@@ -80,3 +80,16 @@ def test_assert_correct_takes_the_gradient_by_autograd(tmp_path):
     losscheck.assert_correct(ctc, cases="ragged/ctc", checks="accuracy", autograd=True, out=tmp_path)
     with pytest.raises(AssertionError, match="only sequences with no path"):
         losscheck.assert_correct(ctc, cases="infeasible/ctc", autograd=True, out=tmp_path)
+
+
+def test_only_save_loads_hdf5(tmp_path):
+    script = """
+import pathlib, torch, losscheck, losscheck.torch
+def has_hdf5(): return "libhdf5" in pathlib.Path("/proc/self/maps").read_text()
+losscheck.torch.ctc_loss(torch.zeros(2, 1, 3, requires_grad=True), [[1]], [2], [1]).backward()
+print(has_hdf5())
+losscheck.save("batch.h5", logits=torch.zeros(1, 2, 3))
+print(has_hdf5())
+"""
+    output = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert output.stdout.split() == ["False", "True"]

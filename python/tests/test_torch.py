@@ -1,5 +1,6 @@
-"""losscheck.torch against PyTorch's and torchaudio's own losses, on the CPU and on a GPU if there is one."""
+"""losscheck.torch against PyTorch's and torchaudio's own losses, by each route that `device` stands for."""
 
+import functools
 import inspect
 import math
 
@@ -7,10 +8,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import losscheck
 import losscheck.torch as ours
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 FRAMES, SYMBOLS = [7, 5, 6], [3, 0, 2]
 TARGETS = [[1, 1, 2], [0, 0, 0], [3, 2, 0]]
 BOUNDARY = [[0, 0, symbols, frames] for symbols, frames in zip(SYMBOLS, FRAMES)]
@@ -37,6 +38,10 @@ LOSSES = {
     ),
     "rnnt": (lambda x: ours.rnnt_loss(x, TARGETS, FRAMES, SYMBOLS, 0, reduction="none"), [(3, 7, 4, 4)]),
     "tdt": (lambda x: ours.tdt_loss(x, TARGETS, FRAMES, SYMBOLS, [0, 1, 2], 0, 0.05), [(3, 7, 4, 7)]),
+    "multi_blank": (
+        lambda x: ours.rnnt_multi_blank_loss(x, TARGETS, FRAMES, SYMBOLS, [2, 3], sigma=0.05),
+        [(3, 7, 4, 7)],
+    ),
     "simple": (
         lambda am, lm: ours.rnnt_loss_simple(lm, am, TARGETS, 0, BOUNDARY, "modified", 0.1, "none"),
         [(3, 7, 4), (3, 4, 4)],
@@ -50,14 +55,12 @@ def value_and_gradients(function, inputs):
     return value, torch.autograd.grad(value.sum(), inputs)
 
 
-@on_each_device
 @pytest.mark.parametrize("name", LOSSES)
 def test_gradcheck(name, device):
     function, shapes = LOSSES[name]
     assert torch.autograd.gradcheck(function, [random(*shape, device=device) for shape in shapes])
 
 
-@on_each_device
 @pytest.mark.parametrize("name", LOSSES)
 def test_compiles_without_a_graph_break_and_gives_the_same_values(name, device):
     function, shapes = LOSSES[name]
@@ -68,7 +71,6 @@ def test_compiles_without_a_graph_break_and_gives_the_same_values(name, device):
     )
 
 
-@on_each_device
 def test_one_compilation_serves_every_shape(device):
     def loss(logits, targets, frames, symbols):
         return ours.ctc_loss(logits.log_softmax(-1), targets, frames, symbols)
@@ -87,7 +89,6 @@ def test_one_compilation_serves_every_shape(device):
             torch.testing.assert_close(got, expected)
 
 
-@on_each_device
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 @pytest.mark.parametrize("form", ["padded", "concatenated", "unbatched"])
 def test_ctc_is_a_drop_in(form, reduction, device):
@@ -109,7 +110,6 @@ def test_ctc_is_a_drop_in(form, reduction, device):
     torch.testing.assert_close(got, expected, atol=1e-12, rtol=1e-12)
 
 
-@on_each_device
 def test_rnnt_is_a_drop_in(device):
     torchaudio = pytest.importorskip("torchaudio")
     logits = random(3, 7, 4, 5, device=device, dtype=torch.float32)
@@ -119,6 +119,36 @@ def test_rnnt_is_a_drop_in(device):
         for loss in (ours.RNNTLoss(), torchaudio.transforms.RNNTLoss())
     )
     torch.testing.assert_close(got, expected, atol=1e-5, rtol=1e-5)
+
+
+def multi_blank_by_autograd(logits, labels, frames, durations, blank, sigma):
+    """One sequence's loss, by a recursion over the ways to the end."""
+    scores = logits.log_softmax(-1) - sigma
+
+    @functools.cache
+    def onward(t, u):
+        if t == frames:
+            return scores.new_tensor(0.0 if u == len(labels) else -1e4)  # -inf would make the gradient NaN.
+        ways = [scores[t, u, blank - k] + onward(t + d, u) for k, d in enumerate([1, *durations]) if t + d <= frames]
+        if u < len(labels):
+            ways.append(scores[t, u, labels[u]] + onward(t, u + 1))
+        return torch.stack(ways).logsumexp(0)
+
+    return -onward(0, 0)
+
+
+def test_multi_blank_is_the_sum_over_its_paths(device):
+    def expected(logits):
+        sequences = zip(logits, TARGETS, SYMBOLS, FRAMES)
+        return torch.stack([multi_blank_by_autograd(x, y[:u], t, [5, 2], 6, 0.05) for x, y, u, t in sequences])
+
+    def got(logits):
+        return ours.rnnt_multi_blank_loss(logits, TARGETS, FRAMES, SYMBOLS, [5, 2], 6, reduction="none", sigma=0.05)
+
+    logits = random(3, 7, 4, 8, device=device)
+    torch.testing.assert_close(value_and_gradients(got, [logits]), value_and_gradients(expected, [logits]))
+    with pytest.raises(ValueError, match=r"targets\[2, 0\] is 3, a blank"):
+        ours.rnnt_multi_blank_loss(logits, TARGETS, FRAMES, SYMBOLS, [5, 2], 5)
 
 
 def test_signatures_start_as_the_originals_do():
@@ -136,7 +166,6 @@ def test_signatures_start_as_the_originals_do():
         assert mine[: len(theirs)] == theirs
 
 
-@on_each_device
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_under_autocast_gives_a_float32_loss(dtype, device):
     logits = random(3, 7, 4, 4, device=device, dtype=dtype)
@@ -147,7 +176,6 @@ def test_half_precision_under_autocast_gives_a_float32_loss(dtype, device):
     assert torch.equal(gradient, wide_gradient.to(dtype))
 
 
-@on_each_device
 def test_an_infeasible_sequence_has_a_zero_gradient(device):
     loss, (gradient,) = value_and_gradients(
         lambda x: ours.ctc_loss(x, [[1, 1]], [2], [2]), [random(2, 1, 3, device=device)]
@@ -155,7 +183,6 @@ def test_an_infeasible_sequence_has_a_zero_gradient(device):
     assert loss == math.inf and not gradient.any()
 
 
-@on_each_device
 @pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_bad_input_is_named_or_else_gives_nan(place, device):
     logits = random(7, 3, 4, device=device)
@@ -173,6 +200,56 @@ def test_bad_input_is_named_or_else_gives_nan(place, device):
         False,
         True,
     ]
+
+
+def test_integers_on_the_host_are_checked_before_any_kernel_runs(emulate, monkeypatch):
+    emulate(holds_integers=False)
+    logits = random(7, 3, 4)
+    assert ours.ctc_loss(logits, TARGETS, FRAMES, SYMBOLS).isfinite()
+    monkeypatch.delattr(losscheck._core, "plan_loss")
+    with pytest.raises(ValueError, match=r"input_lengths\[1\] is 8; expected 0 to 7"):
+        ours.ctc_loss(logits, TARGETS, [7, 8, 6], SYMBOLS)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_the_kernels_agree_with_the_reference_and_do_not_call_it(name, emulate, monkeypatch):
+    function, shapes = LOSSES[name]
+    inputs = [random(*shape) for shape in shapes]
+    expected = value_and_gradients(function, inputs)
+    emulate()
+    monkeypatch.delattr(losscheck._core, "evaluate")
+    torch.testing.assert_close(value_and_gradients(function, inputs), expected, atol=1e-12, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_saved_tensors_may_move_before_the_backward_pass(name, device):
+    """As under offloading. The copies have other addresses and strides, and the originals are spoiled."""
+    function, shapes = LOSSES[name]
+    inputs = [random(*shape, device=device) for shape in shapes]
+    expected = value_and_gradients(function, inputs)[1]
+
+    def move(tensor):
+        if tensor.dim() == 1:  # Into a flat buffer, off any alignment that an allocator would give.
+            return torch.cat([tensor.new_zeros(8), tensor])[8:]
+        return tensor.mT.clone(memory_format=torch.contiguous_format).mT if tensor.dim() > 1 else tensor.clone()
+
+    with torch.autograd.graph.saved_tensors_hooks(move, lambda tensor: tensor):
+        value = function(*inputs)
+    for tensor in inputs:
+        tensor.data.fill_(math.nan)
+    torch.testing.assert_close(torch.autograd.grad(value.sum(), inputs), expected, atol=1e-12, rtol=1e-12)
+
+
+def test_occupancies_may_differ_in_dtype(device):
+    symbol, blank = (random(*shape, device=device).abs() for shape in [(1, 4, 7), (1, 5, 6)])
+    expected = ours.get_rnnt_prune_ranges(symbol.float().double(), blank, [[0, 0, 4, 6]], 2)
+    assert torch.equal(ours.get_rnnt_prune_ranges(symbol.float(), blank, [[0, 0, 4, 6]], 2), expected)
+
+
+def test_a_bad_range_is_named(device):
+    am, lm = random(1, 2, 3, device=device), random(1, 2, 3, device=device)
+    with pytest.raises(ValueError, match=r"ranges\[0, 1, 0\] is 7; expected 0 to 1"):
+        ours.do_rnnt_pruning(am, lm, [[[1], [7]]])
 
 
 @needs_gpu

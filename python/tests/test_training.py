@@ -8,9 +8,6 @@ import torch
 import losscheck.torch as ours
 
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-on_each_device = pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
-)
 CLASSES, FRAMES, SYMBOLS = 6, [20, 17, 12, 20], [5, 4, 2, 3]
 
 
@@ -66,7 +63,6 @@ def pruned_step(library, layers, features, targets):
     )
 
 
-@on_each_device
 @pytest.mark.parametrize("step", [ctc_step, pruned_step])
 def test_two_runs_give_the_same_bits_and_the_loss_falls(step, device):
     curve = train(step, ours, device)
@@ -74,7 +70,6 @@ def test_two_runs_give_the_same_bits_and_the_loss_falls(step, device):
     assert curve[-1] < 0.8 * curve[0]
 
 
-@on_each_device
 @pytest.mark.parametrize(("step", "original"), [(ctc_step, "torch.nn.functional"), (pruned_step, "fast_rnnt")])
 def test_the_curve_is_that_of_the_original_loss(step, original, device):
     assert train(step, ours, device) == pytest.approx(train(step, pytest.importorskip(original), device), rel=1e-5)

@@ -137,6 +137,15 @@ class Oracle {
       };
       const Variable blank = scores[u][options_.blank];
       const Variable label = u < symbols ? scores[u][labels[u]] : Tape::log_zero;
+      if (problem_.op == Op::rnnt_multi_blank) {
+        arc(0, 1, label, -options_.sigma);
+        arc(1, 0, blank, -options_.sigma);
+        for (Index i = 0; i < sizes_.durations; ++i) {
+          const Index d = problem_["big_blank_durations"].integer(i);
+          if (t + d <= frames) arc(d, 0, scores[u][options_.blank - 1 - i], -options_.sigma);
+        }
+        continue;
+      }
       for (Index i = 0; i < sizes_.durations; ++i) {
         const Index d = problem_["durations"].integer(i);
         const Variable duration = scores[u][sizes_.classes + i];

@@ -6,10 +6,13 @@
 #include <random>
 
 #include "cases/transform.h"
+#include "reference/resolution.h"
 #include "reference/tests/oracle.h"
 
 namespace losscheck::reference {
 namespace {
+
+const int loss_count = static_cast<int>(std::ranges::count_if(all_ops(), &OpSpec::is_loss));
 
 /// Seeded problems. Sequence 0 fills the arrays, and the others have any lengths from 0 on.
 class Maker {
@@ -18,9 +21,14 @@ class Maker {
 
   Index between(Index low, Index high) { return std::uniform_int_distribution<Index>(low, high)(random_); }
 
-  Problem problem(Op op, const Options& options, Sizes sizes, double scale, double masked) {
+  /// Big blanks come on top of `sizes.classes`, and move the blank up.
+  Problem problem(Op op, Options options, Sizes sizes, double scale, double masked) {
     sizes.width = std::min(sizes.width, sizes.symbols + 1);
     sizes.durations = op == Op::tdt ? 3 : 0;
+    const Index big_blanks = op == Op::rnnt_multi_blank ? between(1, 3) : 0;
+    sizes.durations += big_blanks;
+    sizes.classes += big_blanks;
+    options.blank += big_blanks;
     Problem made{op, options, {}};
     const auto fill = [&](Tensor& tensor, const auto& value) {
       for (Index i = 0; i < tensor.size(); ++i) tensor.set(i, static_cast<double>(value(i)));
@@ -34,7 +42,9 @@ class Maker {
       if (array.name.ends_with("lengths"))
         fill(tensor, [&](Index b) { return b == 0 ? longest : between(0, longest); });
       if (array.name == "targets")
-        fill(tensor, [&](Index) { return (options.blank + between(1, sizes.classes - 1)) % sizes.classes; });
+        fill(tensor,
+             [&](Index) { return (options.blank + between(1, sizes.classes - big_blanks - 1)) % sizes.classes; });
+      if (array.name == "big_blank_durations") fill(tensor, [&](Index) { return between(1, 6); });
       if (array.name == "durations") fill(tensor, [first = between(0, 1)](Index i) { return first + i * (i + 1) / 2; });
     }
     if (op == Op::rnnt_pruned) made.inputs["ranges"] = climbing_windows(made, sizes);
@@ -44,7 +54,7 @@ class Maker {
 
   /// Any loss with any options, small enough to list its paths.
   Problem tiny(double masked) {
-    const auto op = static_cast<Op>(between(0, 4));
+    const auto op = static_cast<Op>(between(0, loss_count - 1));
     const Sizes sizes{between(0, 3), between(0, 5), between(0, 3), between(2, 4), between(1, 4), 0};
     Options options{.blank = between(0, sizes.classes - 1)};
     const Attributes values{{"zero_infinity", Index{1}},
@@ -102,6 +112,22 @@ void require_close(const Problem& problem, const Arrays& truth) {
   }
 }
 
+/// Puts `mask` wherever the inputs hold -inf.
+Problem with_finite_masks(Problem problem, double mask) {
+  for (auto& [name, input] : problem.inputs) {
+    for (Index i = 0; i < input.size(); ++i) {
+      if (input.get(i) == -HUGE_VAL) input.set(i, mask);
+    }
+  }
+  return problem;
+}
+
+/// Puts `mask` on class `v` in every row of the first input.
+void mask_class(Problem& problem, Index v, double mask) {
+  Tensor& input = problem.inputs.at(spec(problem.op).inputs.front().name);
+  for (Index i = v; i < input.size(); i += input.shape().back()) input.set(i, mask);
+}
+
 double weighted_loss(const Problem& problem) {
   const Tensor losses = evaluate(problem, {.gradient = false}).outputs.at("loss");
   double sum = 0;
@@ -144,11 +170,43 @@ TEST_CASE("the reference stays within 1e-13 of the oracle at 4,000 frames") {
                                    {Op::rnnt, {}},
                                    {Op::rnnt_pruned, {.rnnt_type = Topology::constrained, .delay_penalty = 0.01}},
                                    {Op::rnnt_simple, {.lm_only_scale = 0.25, .am_only_scale = 0.1}},
-                                   {Op::tdt, {.sigma = 0.05}}}));
+                                   {Op::tdt, {.sigma = 0.05}},
+                                   {Op::rnnt_multi_blank, {.sigma = 0.05}}}));
   const double scale = GENERATE(0.0, 3.0);
   const Index symbols = op == Op::rnnt_pruned ? 100 : op == Op::ctc || op == Op::rnnt ? 12 : 3;
   const Problem problem = Maker(1).problem(op, options, {1, 4000, symbols, 3, 4, 0}, scale, 0);
   require_close(problem, oracle(problem));
+}
+
+TEST_CASE("every loss and option matches the oracle under finite masks that paths need") {
+  const double mask = GENERATE(-1e7, -1e9, -1e12, -1e15);
+  for (unsigned seed = 0; seed < 400; ++seed) {
+    CAPTURE(mask, seed);
+    const Problem problem = with_finite_masks(Maker(seed).tiny(0.4), mask);
+    require_close(problem, oracle(problem));
+  }
+}
+
+TEST_CASE("the reference matches the oracle with the blank at -1e12 in 2,000 frames") {
+  const auto op = static_cast<Op>(GENERATE(range(0, loss_count)));
+  const Options options = op == Op::rnnt_simple ? Options{.lm_only_scale = 0.25, .am_only_scale = 0.1} : Options{};
+  Problem problem = Maker(1).problem(op, options, {1, 2000, 3, 3, 3, 0}, 1, 0);
+  for (Index v = 0; v <= problem.options.blank + 1; ++v) mask_class(problem, v, -1e12);
+  require_close(problem, oracle(problem));
+}
+
+TEST_CASE("past the deepest resolved score, the loss is right and the gradient is NaN") {
+  const auto op = static_cast<Op>(GENERATE(range(0, loss_count)));
+  const double mask = GENERATE(-1e20, -1e30, -3.4e38);
+  Problem problem = Maker(1).problem(op, {}, {1, 5, 2, 4, 2, 0}, 1, 0);
+  mask_class(problem, problem.labels(0)[0], mask);
+  const Answer answer = evaluate(problem, {.occupancies = true});
+  CHECK_THAT(answer.outputs.at("loss").get(0), Catch::Matchers::WithinRel(oracle(problem).at("loss").get(0), 1e-15));
+  CHECK(may_be_unresolved(answer, 0, 0));
+  for (const auto& [name, output] : answer.outputs) {
+    if (name == "loss") continue;
+    CHECK(std::ranges::all_of(output.values(), [](double value) { return std::isnan(value); }));
+  }
 }
 
 TEST_CASE("the gradient matches finite differences") {
@@ -172,6 +230,22 @@ TEST_CASE("the gradient matches finite differences") {
   }
 }
 
+TEST_CASE("a big blank may end a path, and may not pass the last frame") {
+  // Three frames and no symbols. Classes 2, 1 and 0 take 1, 2 and 4 frames, so the paths are 1+1+1, 1+2 and 2+1.
+  const std::array probabilities{0.2, 0.3, 0.5};
+  Tensor logits(Dtype::float64, {1, 3, 1, 3});
+  for (Index i = 0; i < logits.size(); ++i) logits.set(i, std::log(probabilities[i % 3]));
+  const Problem problem{Op::rnnt_multi_blank,
+                        {.blank = 2, .sigma = 0.1},
+                        {{"logits", logits},
+                         {"big_blank_durations", Tensor::of(Dtype::int32, {2}, {2, 4})},
+                         {"targets", Tensor(Dtype::int32, {1, 0})},
+                         {"input_lengths", Tensor::of(Dtype::int32, {1}, {3})},
+                         {"target_lengths", Tensor::of(Dtype::int32, {1}, {0})}}};
+  const double total = 0.5 * 0.5 * 0.5 * std::exp(-0.3) + 2 * 0.5 * 0.3 * std::exp(-0.2);
+  CHECK_THAT(evaluate(problem).outputs.at("loss").get(0), Catch::Matchers::WithinAbs(-std::log(total), 1e-14));
+}
+
 TEST_CASE("am and lm that peak on different classes, 800 nats apart, give log 2") {
   Problem problem = Maker(0).problem(Op::rnnt_simple, {}, {1, 1, 0, 2, 0, 0}, 0, 0);
   problem.inputs.at("am").set(1, -800);
@@ -180,7 +254,7 @@ TEST_CASE("am and lm that peak on different classes, 800 nats apart, give log 2"
 }
 
 TEST_CASE("NaN or +inf spoils only its own sequence, and in padding nothing") {
-  const auto op = static_cast<Op>(GENERATE(range(0, 5)));
+  const auto op = static_cast<Op>(GENERATE(range(0, loss_count)));
   const double poison = GENERATE(HUGE_VAL, std::nan(""));
   const Problem clean = Maker(3).problem(op, {}, {3, 6, 2, 4, 2, 0}, 1, 0);
   Problem spoiled = with_padding_values(clean, poison, -1);

@@ -19,7 +19,8 @@ typedef enum losscheck_op {
   LOSSCHECK_RNNT,
   LOSSCHECK_RNNT_SIMPLE,
   LOSSCHECK_RNNT_PRUNED,
-  LOSSCHECK_TDT
+  LOSSCHECK_TDT,
+  LOSSCHECK_RNNT_MULTI_BLANK
 } losscheck_op;
 
 typedef enum losscheck_dtype {
@@ -32,6 +33,10 @@ typedef enum losscheck_dtype {
 } losscheck_dtype;
 
 typedef enum losscheck_topology { LOSSCHECK_REGULAR, LOSSCHECK_MODIFIED, LOSSCHECK_CONSTRAINED } losscheck_topology;
+
+/* Values of `log_scores` beside 0. The second differs in one way: if no row's probabilities add up to more than 1 by
+ * more than rounding explains, and there is no delay penalty, a negative loss becomes 0. The gradient is the same. */
+enum { LOSSCHECK_LOG_SCORES = 1, LOSSCHECK_LOG_PROBABILITIES = 2 };
 
 /* An array in device memory. `data` may be NULL if it has no elements. `strides` is a host array with one entry
  * for each axis, counted in elements, or NULL for row-major order.
@@ -47,19 +52,19 @@ typedef struct losscheck_problem {
   losscheck_op op;
   int64_t batch, frames, symbols, classes; /* B, T, U and V: padded sizes, with the blank among the classes. */
   int64_t width;                           /* R, where there are ranges. */
-  int64_t duration_count;                  /* D, for TDT. */
+  int64_t duration_count;                  /* D, for TDT and the multi-blank loss. */
 
-  losscheck_array logits; /* CTC [B,T,V], RNN-T [B,T,U+1,V], pruned [B,T,R,V], TDT [B,T,U+1,V+D]. */
+  losscheck_array logits; /* CTC [B,T,V], RNN-T and multi-blank [B,T,U+1,V], pruned [B,T,R,V], TDT [B,T,U+1,V+D]. */
   losscheck_array am, lm; /* The simple loss and the gather: [B,T,V] and [B,U+1,V]. */
   /* Each of these is int32 or int64. */
   losscheck_array targets;                       /* [B,U] */
   losscheck_array input_lengths, target_lengths; /* [B] */
   losscheck_array ranges;                        /* [B,T,R] */
-  losscheck_array durations;                     /* [D] */
+  losscheck_array durations;                     /* [D]. Multi-blank: entry i is that of class blank - 1 - i. */
 
   int64_t blank;
   losscheck_topology topology;
-  int log_scores; /* The inputs are log-scores already: apply no softmax. */
+  int log_scores; /* The inputs are log-scores already: apply no softmax. See above. */
   int zero_infinity, hat;
   double delay_penalty, fastemit_lambda, clamp, lm_only_scale, am_only_scale, sigma;
   int loss_only; /* Nothing follows losscheck_forward, which then does less. */
@@ -79,13 +84,17 @@ typedef struct losscheck_result {
   const char* reason;
 } losscheck_result;
 
-/* What the device found wrong with a sequence, as a set of bits. Its loss is then NaN and its gradient 0. */
+/* What the device found wrong with a sequence, as a set of bits. */
 enum {
+  /* A bad input. The sequence's loss is NaN and its gradient 0. */
   LOSSCHECK_BAD_INPUT_LENGTH = 1,
   LOSSCHECK_BAD_TARGET_LENGTH = 2,
   LOSSCHECK_BAD_TARGET = 4,
   LOSSCHECK_BAD_RANGE = 8,
-  LOSSCHECK_BAD_DURATION = 16
+  LOSSCHECK_BAD_DURATION = 16,
+  /* The inputs are valid, but the scores that the paths need add up to more than 2^58 (2.9e17) in size, as under a mask
+   * of -1e30. The loss is right. The gradient and the stages are NaN; with am_only_scale, so is all of `grad_lm`. */
+  LOSSCHECK_UNRESOLVED = 32
 };
 
 /* Reads the sizes, the options and the dtype of the logits, and no pointer. */

@@ -6,29 +6,59 @@ import torch
 from torch import Tensor
 
 from ._autograd import evaluate, reduce
-from ._backend import Integers, Options, as_integers, can_wait
+from ._backend import Options
+from ._integers import INVALID, Integers, as_integers, as_labels, can_wait, send
 
 
-def pad_targets(joined: Tensor, lengths: Tensor, frames: int) -> tuple[Tensor, Tensor]:
-    """From concatenated targets to a padded batch, and its lengths."""
-    if can_wait(lengths):
+def as_lengths(name: str, values: Integers) -> Tensor:
+    lengths = as_integers(name, values)
+    return lengths if lengths.dim() == 1 else lengths.reshape(-1)
+
+
+def fills(total: int | Tensor, labels: int, batch: int) -> bool | Tensor:
+    """True if lengths with this total account for the concatenated labels. One sequence may be padded."""
+    return total <= labels if batch == 1 else total == labels
+
+
+def spread(joined: Tensor, lengths: Tensor, width: int) -> Tensor:
+    """The first `width` labels from each sequence's start. Past the end of `joined` they are invalid."""
+    places = (lengths.cumsum(0) - lengths)[:, None] + torch.arange(width, device=joined.device)
+    return torch.nn.functional.pad(joined, (0, 1), value=INVALID)[places.clamp(0, joined.numel())]
+
+
+def holds_bad_label(joined: Tensor, lengths: Tensor, classes: int, blank: int) -> Tensor:
+    is_bad = (joined < 0) | (joined >= classes) | (joined == (blank + classes if blank < 0 else blank))
+    bad_before = torch.nn.functional.pad(is_bad.cumsum(0), (1, 0))
+    ends = lengths.cumsum(0)
+    return bad_before[ends.clamp(0, joined.numel())] > bad_before[(ends - lengths).clamp(0, joined.numel())]
+
+
+def pad_targets(
+    joined: Tensor, lengths: Tensor, shape: torch.Size, blank: int, validate: bool
+) -> tuple[Tensor, Tensor]:
+    """From concatenated targets to a padded batch and its lengths, for scores of this shape.
+
+    If the lengths do not add up, no sequence's labels are known. That raises, or else makes every length invalid.
+    """
+    labels, batch = joined.numel(), lengths.numel()
+    if not lengths.is_cpu:
+        joined = send("targets", joined, lengths.device)
+    placed = send("target_lengths", lengths, joined.device)
+    if can_wait(lengths) and (validate or lengths.is_cpu):
         counts = lengths.tolist()
-        width = max([0, *counts])
-        if (
-            sum(counts) != joined.numel()
-            and min(counts, default=0) >= 0
-            and (len(counts) != 1 or width > joined.numel())
-        ):
-            raise ValueError(
-                f"targets has one axis of {joined.numel()} labels, but target_lengths adds up to {sum(counts)}"
-            )
-    else:
-        width = min(joined.numel(), frames + 1)  # Any longer target is just as infeasible.
-    placed = lengths.to(joined.device)
-    places = (placed.cumsum(0) - placed)[:, None] + torch.arange(width, device=joined.device)
-    # A length that runs past the end picks up this label, which is no class.
-    padded = torch.nn.functional.pad(joined, (0, 1), value=-1)[places.clamp(0, joined.numel())]
-    return padded, lengths.clamp(max=width)
+        is_negative = min(counts, default=0) < 0
+        if not is_negative and fills(sum(counts), labels, batch):
+            return spread(joined, placed, max(counts, default=0)), lengths
+        if validate and is_negative:
+            raise ValueError(f"target_lengths[{counts.index(min(counts))}] is {min(counts)}; expected 0 to {labels}")
+        if validate:
+            raise ValueError(f"targets has one axis of {labels} labels, but target_lengths adds up to {sum(counts)}")
+
+    # Any longer target is just as infeasible. The loss will not see the rest of it, so its labels are checked here.
+    width = min(labels, shape[0] + 1)
+    adds_up = ((placed >= 0) & (placed <= labels)).all() & fills(placed.sum(), labels, batch)
+    is_valid = adds_up & ~holds_bad_label(joined, placed, shape[-1], blank)
+    return spread(joined, placed, width), torch.where(is_valid, placed.clamp(max=width), INVALID)
 
 
 def ctc(
@@ -43,16 +73,17 @@ def ctc(
     if scores.dim() not in (2, 3):
         raise ValueError(f"the scores have shape {list(scores.shape)}; expected [T, B, V], or [T, V] for one sequence")
     batched = scores.dim() == 3
-    labels = as_integers("targets", targets)
-    frames = as_integers("input_lengths", input_lengths).reshape(-1)
-    symbols = lengths = as_integers("target_lengths", target_lengths).reshape(-1)
+    labels = as_labels("targets", targets, validate)
+    frames = as_lengths("input_lengths", input_lengths)
+    symbols = as_lengths("target_lengths", target_lengths)
+    lengths = symbols  # What the loss gets. Padding may change it, but `mean` divides by the true lengths.
     if labels.dim() == 1:
-        labels, lengths = pad_targets(labels, symbols, scores.shape[0])
+        labels, lengths = pad_targets(labels, symbols, scores.shape, int(options["blank"]), validate)
     logits = scores.transpose(0, 1) if batched else scores[None]
     inputs = {"logits": logits, "targets": labels, "input_lengths": frames, "target_lengths": lengths}
     losses = evaluate("ctc", inputs, options, validate)[0]
     if reduction == "mean":
-        losses = losses / symbols.clamp(min=1).to(losses.device)
+        losses = losses / send("target_lengths", symbols.clamp(min=1), losses.device)
     return reduce(losses if batched else losses[0], reduction)
 
 

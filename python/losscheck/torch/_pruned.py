@@ -7,16 +7,17 @@ from typing import Union
 import torch
 from torch import Tensor
 
-from .. import _core
 from ._autograd import evaluate, reduce
-from ._backend import Integers, Options, Tensors, as_integers, can_wait, export, raise_bad_input
-from ._pruning_ops import Gather, gather_inputs, prune_ranges
+from ._backend import Options, Tensors, check_integers, first_of
+from ._derivatives import without_gradient
+from ._integers import INVALID, Integers, as_integers, as_labels, can_wait, send
+from ._pruning_ops import differentiable_gather, prune_ranges, ranges_options
 
 LossAndOccupancies = Union[Tensor, tuple[Tensor, tuple[Tensor, Tensor]]]
 
 
 def lengths_of(boundary: Integers | None, batch: int, frames: int, symbols: int, device: torch.device) -> Tensors:
-    """k2's boundary has a row (0, 0, symbols, frames) for each sequence. Any other start gives a length of -1."""
+    """k2's boundary has a row (0, 0, symbols, frames) for each sequence. Any other start gives an invalid length."""
     if boundary is None:
         return {
             "input_lengths": torch.full((batch,), frames, device=device),
@@ -25,7 +26,7 @@ def lengths_of(boundary: Integers | None, batch: int, frames: int, symbols: int,
     rows = as_integers("boundary", boundary)
     if rows.shape != (batch, 4):
         raise ValueError(f"boundary has shape {list(rows.shape)}; expected [{batch}, 4]")
-    ends = torch.where(rows[:, :2] == 0, rows[:, 2:], -1)
+    ends = torch.where(rows[:, :2] == 0, rows[:, 2:], INVALID)
     return {"input_lengths": ends[:, 1], "target_lengths": ends[:, 0]}
 
 
@@ -39,7 +40,8 @@ def transducer(
     return_grad: bool,
     validate: bool,
 ) -> LossAndOccupancies:
-    first, targets = next(iter(inputs.values())), as_integers("symbols", symbols)
+    first = first_of(inputs)
+    targets = as_labels("symbols", symbols, validate)
     lengths = lengths_of(boundary, first.shape[0], first.shape[1], targets.shape[-1], first.device)
     try:
         losses, *occupancies = evaluate(op, {**inputs, "targets": targets, **lengths}, options, validate, return_grad)
@@ -135,19 +137,26 @@ def get_rnnt_prune_ranges(
         "blank_occupancy": py_grad.detach().transpose(1, 2),
         "symbol_occupancy": px_grad.detach()[:, :, :frames].transpose(1, 2),
     }
-    lengths = lengths_of(boundary, batch, frames, positions - 1, py_grad.device)
+    inputs = {**occupancies, **lengths_of(boundary, batch, frames, positions - 1, py_grad.device)}
+    return without_gradient(
+        lambda *tensors: choose_ranges(dict(zip(inputs, tensors)), s_range, regular, validate), *inputs.values()
+    )
+
+
+def choose_ranges(inputs: Tensors, s_range: int, regular: bool, validate: bool) -> Tensor:
+    positions = inputs["blank_occupancy"].shape[2]
     width = min(max(s_range, 2) if regular else s_range, positions)
-    if validate and can_wait(py_grad):
-        options: Options = {"range_width": s_range, "rnnt_type": "regular" if regular else "modified"}
+    if validate and can_wait(inputs["blank_occupancy"]):
+        lengths = {name: inputs[name] for name in ("input_lengths", "target_lengths")}
+        # Stacked, so that the host waits once.
         known = dict(zip(lengths, torch.stack(list(lengths.values())).cpu()))
-        raise_bad_input("prune_ranges", {**occupancies, **known}, options)
-        width = _core.range_width(export(known), positions - 1, options)
-    return prune_ranges(*occupancies.values(), *lengths.values(), width, regular)
+        width = check_integers("prune_ranges", {**inputs, **known}, ranges_options(s_range, regular))
+    return prune_ranges(*inputs.values(), width, regular)
 
 
 def do_rnnt_pruning(am: Tensor, lm: Tensor, ranges: Integers, *, validate: bool = True) -> tuple[Tensor, Tensor]:
     """`am` and `lm` at each frame's window, both [B, T, R, V]. Unlike torch.gather's, its gradient is deterministic."""
-    windows = as_integers("ranges", ranges).to(lm.device)
+    windows = send("ranges", as_integers("ranges", ranges), lm.device)
     if (
         lm.dim() != 3
         or windows.dim() != 3
@@ -157,9 +166,7 @@ def do_rnnt_pruning(am: Tensor, lm: Tensor, ranges: Integers, *, validate: bool 
     ):
         shapes = ", ".join(str(list(tensor.shape)) for tensor in (am, lm, windows))
         raise ValueError(f"am, lm and ranges have shapes {shapes}; expected [B, T, V], [B, U + 1, V] and [B, T, R]")
-    lm_pruned, status = Gather.apply(lm, windows)  # type: ignore[no-untyped-call]
-    if validate and can_wait(lm) and any(status.tolist()):
-        raise_bad_input("prune_gather", gather_inputs(lm, windows, lm_pruned), {})
+    lm_pruned = differentiable_gather(lm, windows, validate)
     return am[:, :, None].expand(-1, -1, windows.shape[2], -1), lm_pruned
 
 

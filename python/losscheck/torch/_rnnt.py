@@ -1,4 +1,4 @@
-"""RNN-T, with the signatures of torchaudio, and TDT in the same style."""
+"""RNN-T, with the signatures of torchaudio, and TDT and the multi-blank transducer in the same style."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ import torch
 from torch import Tensor
 
 from ._autograd import evaluate, reduce
-from ._backend import Integers, Options, Tensors, as_integers
+from ._backend import Options, Tensors
+from ._integers import Integers, as_integers, as_labels
 
 
-def joiner_inputs(logits: Tensor, targets: Integers, logit_lengths: Integers, target_lengths: Integers) -> Tensors:
+def joiner_inputs(
+    logits: Tensor, targets: Integers, logit_lengths: Integers, target_lengths: Integers, validate: bool
+) -> Tensors:
     return {
         "logits": logits,
-        "targets": as_integers("targets", targets),
+        "targets": as_labels("targets", targets, validate),
         "input_lengths": as_integers("logit_lengths", logit_lengths),
         "target_lengths": as_integers("target_lengths", target_lengths),
     }
@@ -46,9 +49,8 @@ def rnnt_loss(
         "hat": int(hat),
         "zero_infinity": int(zero_infinity),
     }
-    return reduce(
-        evaluate("rnnt", joiner_inputs(logits, targets, logit_lengths, target_lengths), options, validate)[0], reduction
-    )
+    inputs = joiner_inputs(logits, targets, logit_lengths, target_lengths, validate)
+    return reduce(evaluate("rnnt", inputs, options, validate)[0], reduction)
 
 
 def tdt_loss(
@@ -66,11 +68,33 @@ def tdt_loss(
 ) -> Tensor:
     """The token-and-duration loss of logits [B, T, U + 1, V + D]. A negative `blank` counts from the last of the V."""
     inputs = {
-        **joiner_inputs(logits, targets, logit_lengths, target_lengths),
+        **joiner_inputs(logits, targets, logit_lengths, target_lengths, validate),
         "durations": as_integers("durations", durations),
     }
     options: Options = {"blank": blank, "sigma": sigma, "zero_infinity": int(zero_infinity)}
     return reduce(evaluate("tdt", inputs, options, validate)[0], reduction)
+
+
+def rnnt_multi_blank_loss(
+    logits: Tensor,
+    targets: Integers,
+    logit_lengths: Integers,
+    target_lengths: Integers,
+    big_blank_durations: Integers,
+    blank: int = -1,
+    sigma: float = 0.0,
+    reduction: str = "mean",
+    *,
+    zero_infinity: bool = False,
+    validate: bool = True,
+) -> Tensor:
+    """The multi-blank loss of logits [B, T, U + 1, V], in which class `blank - 1 - i` takes duration i."""
+    inputs = {
+        **joiner_inputs(logits, targets, logit_lengths, target_lengths, validate),
+        "big_blank_durations": as_integers("big_blank_durations", big_blank_durations),
+    }
+    options: Options = {"blank": blank, "sigma": sigma, "zero_infinity": int(zero_infinity)}
+    return reduce(evaluate("rnnt_multi_blank", inputs, options, validate)[0], reduction)
 
 
 class RNNTLoss(torch.nn.Module):

@@ -1,0 +1,80 @@
+"""What an exception from a candidate means."""
+
+from __future__ import annotations
+
+import dis
+import traceback
+from dataclasses import dataclass
+
+from .adapter import Adapter, NoBackwardError
+from .own_code import OwnCode
+
+LONGEST_REASON = 100
+
+
+@dataclass
+class Failure:
+    kind: str
+    message: str
+    exception: str = ""
+    spoils_process: bool = False
+
+
+def is_worker(filename: str) -> bool:
+    return "losscheck_worker" in filename
+
+
+def kind_of_refusal(error: NotImplementedError, own: OwnCode) -> str:
+    """A compiled library leaves no frame, so one of the candidate's own counts only if it is at a `raise`."""
+    last = error.__traceback__
+    assert last is not None
+    while last.tb_next is not None:
+        last = last.tb_next
+    code = last.tb_frame.f_code
+    if dis.opname[code.co_code[last.tb_lasti]] != "RAISE_VARARGS":
+        return "not_implemented"
+    if is_worker(code.co_filename):
+        return "unsupported"
+    return "refused" if own.holds(code.co_filename) else "not_implemented"
+
+
+def is_failure_to_load(error: BaseException) -> bool:
+    """True if a module or a compiled library could not be loaded, whatever the exception that says so."""
+    if isinstance(error, (ImportError, SyntaxError)):
+        return True
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if not is_worker(frame.f_code.co_filename)]
+    for frame in frames:
+        if frame.f_code.co_name == "<module>" and frame.f_code.co_filename == frame.f_globals.get("__file__"):
+            return True
+    if frames and frames[-1].f_globals.get("__name__") == "ctypes":
+        return isinstance(error, (OSError, AttributeError))
+    # PyTorch's load_library wraps what ctypes raises.
+    return isinstance(error, OSError) and error.__cause__ is not None and is_failure_to_load(error.__cause__)
+
+
+def kind_of(error: BaseException, adapter: Adapter, own: OwnCode) -> str:
+    if isinstance(error, NotImplementedError):
+        return kind_of_refusal(error, own)
+    if is_failure_to_load(error):
+        return "cannot_run"
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return "out_of_memory"
+    return "crash" if isinstance(error, SystemExit) or not adapter.is_usable() else "error"
+
+
+def failure_of(error: BaseException, adapter: Adapter, own: OwnCode) -> Failure:
+    is_from_backward = False
+    if isinstance(error, NoBackwardError) and error.__cause__ is not None:
+        is_from_backward = True
+        error = error.__cause__
+    kind = kind_of(error, adapter, own)
+    if is_from_backward and kind == "not_implemented":
+        kind = "no_backward"
+    if kind in ("unsupported", "refused"):
+        return Failure(kind, str(error).partition("\n")[0][:LONGEST_REASON] or "it raised NotImplementedError")
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_worker(frame.filename)]
+    name = type(error).__name__
+    message = f"{name}: {error}\nTraceback (most recent call last):\n{''.join(traceback.format_list(frames))}"
+    # An error from CUDA may be sticky, and only an adapter with a device of its own can test that.
+    is_from_cuda = adapter.device == "cpu" and "cuda" in f"{type(error).__module__} {name} {error}".lower()
+    return Failure(kind, message.rstrip(), name, spoils_process=kind == "error" and is_from_cuda)

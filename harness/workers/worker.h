@@ -1,0 +1,39 @@
+#pragma once
+
+#include "harness/candidates/placement.h"
+#include "harness/candidates/spec.h"
+#include "harness/workers/protocol.h"
+
+namespace losscheck {
+
+/// A candidate in another process, which is reused until it crashes or hangs. docs/architecture.md has the protocol.
+class WorkerCandidate final : public Candidate {
+ public:
+  WorkerCandidate(const CandidateSpec& spec, Placement placement);
+  ~WorkerCandidate() override;
+
+  Outcome run(const Problem& problem, const Conditions& conditions) override;
+  std::vector<Outcome> run_together(const std::vector<Problem>& problems, const Conditions& conditions) override;
+  Timing time(const Problem& problem, double seconds) override;
+
+ private:
+  /// On an exclusive device it first ends the worker that has it, which starts again when it is next called.
+  void start();
+  [[nodiscard]] nlohmann::json await_greeting();
+  void take_traits(const nlohmann::json& greeting);
+  [[nodiscard]] Outcome end_failed_worker(Link::Failure failure);
+  [[nodiscard]] const Link& link() const { return process_ ? process_->link : *connection_; }
+  /// Throws Link::Failure.
+  nlohmann::json ask(const protocol::Request& request);
+
+  Placement placement_;
+  std::vector<std::string> command_;
+  std::string_view attachment_;
+  std::unique_ptr<Process> process_;
+  std::optional<Link> connection_;
+};
+
+/// The other side, for plug-ins and built-in candidates: answers until the link is closed.
+void serve_as_worker(const Starter& start);
+
+}  // namespace losscheck

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/api/arguments.h"
+
+namespace losscheck::kernels::LOSSCHECK_BUILD {
+
+/// The two arrays that a gather reads or writes together.
+struct Sides {
+  losscheck_array am;
+  losscheck_array lm;
+};
+
+void prune_ranges(const losscheck_problem& problem, const losscheck_array& symbol_occupancy,
+                  const losscheck_array& blank_occupancy, std::int32_t* status, void* stream);
+void gather(const losscheck_problem& problem, const Sides& pruned, std::int32_t* status, void* stream);
+void gather_backward(const losscheck_problem& problem, const Sides& upstream, const Sides& gradients, void* stream);
+
+}  // namespace losscheck::kernels::LOSSCHECK_BUILD
