@@ -22,6 +22,7 @@ if(LOSSCHECK_CUDA)
   target_compile_definitions(_core PRIVATE LOSSCHECK_HAS_CUDA)
 endif()
 target_compile_options(nanobind-static PRIVATE -w)  # Its warnings are not ours to fix.
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 
 # Apart, so that only `save` loads HDF5, of which the process may hold another version.
 losscheck_module(_files arrays.cpp files.cpp)

@@ -15,7 +15,7 @@ Index least_width(const Problem& problem, Index sequence) {
   return 1;
 }
 
-std::string other_obstacle(const Problem& problem, Index sequence) {
+std::string band_obstacle(const Problem& problem, Index sequence) {
   const Index least = least_width(problem, sequence);
   if (problem.sizes().width < least) return "no path fits a band narrower than " + std::to_string(least);
   return "the windows do not join the start to the end, or every path in them needs a masked class";
@@ -26,7 +26,7 @@ std::string other_obstacle(const Problem& problem, Index sequence) {
 OpSpec rnnt_pruned() {
   const ArraySpec logits = real(names::logits, {batch, frames, width, classes});
   Lattice lattice = transducer_lattice();
-  lattice.other_obstacle = other_obstacle;
+  lattice.other_obstacle = band_obstacle;
   return loss({.op = Op::rnnt_pruned,
                .name = "rnnt_pruned",
                .inputs = {logits, integers(names::ranges, {batch, frames, width})},

@@ -6,12 +6,12 @@ namespace losscheck::ops {
 namespace {
 
 /// Each symbol takes at least the shortest duration, and the last blank at least that, and at least one frame.
-Index fewest_frames(const Problem& problem, Index sequence) {
+Index fewest_tdt_frames(const Problem& problem, Index sequence) {
   const Index shortest = problem.durations().front();
   return problem.symbols(sequence) * shortest + std::max<Index>(shortest, 1);
 }
 
-std::string other_obstacle(const Problem& /*problem*/, Index /*sequence*/) {
+std::string tdt_obstacle(const Problem& /*problem*/, Index /*sequence*/) {
   return "no sum of durations lands on the last frame, or every path needs a masked class";
 }
 
@@ -39,7 +39,7 @@ OpSpec tdt() {
                .inputs = {logits, jumps},
                .outputs = {gradient(names::grad, logits)},
                .options = {"sigma"},
-               .lattice = {.fewest_frames = fewest_frames, .other_obstacle = other_obstacle},
+               .lattice = {.fewest_frames = fewest_tdt_frames, .other_obstacle = tdt_obstacle},
                .validate_values = require_ascending});
 }
 
