@@ -47,10 +47,6 @@ Scalar to_scalar(double value) { return value; }
 Scalar to_scalar(bool value) { return Index{value ? 1 : 0}; }
 Scalar to_scalar(Topology value) { return topology_names[static_cast<std::size_t>(value)]; }
 
-Scalar value_of(const Options& options, const OptionSpec& option) {
-  return std::visit([&](auto member) { return to_scalar(options.*member); }, option.field);
-}
-
 template <typename Number>
 bool parse_whole_text(const std::string& text, Number& number) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -115,6 +111,10 @@ const std::vector<OptionSpec>& all_options() {
   return table;
 }
 
+Scalar OptionSpec::value_in(const Options& options) const {
+  return std::visit([&](auto member) { return to_scalar(options.*member); }, field);
+}
+
 bool OptionSpec::is_changed_in(const Options& options) const {
   return std::visit([&](auto member) { return options.*member != Options().*member; }, field);
 }
@@ -142,13 +142,13 @@ void set_option(Options& options, const std::string& name, const Scalar& value) 
 Attributes changed_options(const Options& options) {
   Attributes changed;
   for (const OptionSpec& option : all_options()) {
-    if (option.name != "blank" && option.is_changed_in(options)) changed[option.name] = value_of(options, option);
+    if (option.name != "blank" && option.is_changed_in(options)) changed[option.name] = option.value_in(options);
   }
   return changed;
 }
 
 Options without_option(Options options, const std::string& name) {
-  set_option(options, name, value_of({}, find_option(name)));
+  set_option(options, name, find_option(name).value_in({}));
   return options;
 }
 

@@ -52,6 +52,7 @@ struct OptionSpec {
   std::vector<Scalar> fuzz_values{};
   double fuzz_chance = 0.25;
 
+  [[nodiscard]] Scalar value_in(const Options& options) const;
   [[nodiscard]] bool is_changed_in(const Options& options) const;
 };
 /// In the order of their names.

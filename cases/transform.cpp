@@ -1,6 +1,7 @@
 #include "cases/transform.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace losscheck {
 namespace {
@@ -11,6 +12,41 @@ Index valid_positions(const Problem& problem, Axis axis, Index sequence, Index f
   if (axis == Axis::symbols) return symbols;
   if (axis == Axis::states) return 2 * symbols + 1;
   return std::max<Index>(symbols + 1 - (axis == Axis::width ? problem.window_start(sequence, frame) : 0), 0);
+}
+
+Sizes tight_sizes(const Problem& problem) {
+  Sizes sizes = problem.sizes();
+  sizes.frames = 0;
+  sizes.symbols = problem.has_windows() ? sizes.width - 1 : 0;
+  for (Index b = 0; b < sizes.batch; ++b) {
+    const Index length = problem.frames(b);
+    sizes.frames = std::max(sizes.frames, length);
+    sizes.symbols = std::max(sizes.symbols, problem.symbols(b));
+    if (!problem.has_windows()) continue;
+    for (Index t = 0; t < length; ++t)
+      sizes.symbols = std::max(sizes.symbols, problem.window_start(b, t) + sizes.width - 1);
+  }
+  return sizes;
+}
+
+/// The flat indices of an input's elements in `region` that are NaN or infinite.
+std::vector<Index> non_finite_elements(const Problem& problem, const ArraySpec& array, Region region) {
+  constexpr Index chunk_size = 4096;
+  std::vector<Index> found;
+  if (array.role != Role::data) return found;
+  const Tensor& tensor = problem[array.name];
+  std::vector<double> chunk;
+  for (Index first = 0, size = tensor.size(); first < size; first += chunk_size) {
+    chunk.resize(std::min(chunk_size, size - first));
+    tensor.read(first, chunk);
+    for (Index i = 0; i < std::ssize(chunk); ++i) {
+      if (!std::isfinite(chunk[i])) found.push_back(first + i);
+    }
+  }
+  if (found.empty()) return found;
+  const std::vector<bool> is_padding = padding_mask(problem, array);
+  std::erase_if(found, [&](Index at) { return is_padding[at] != (region == Region::padding); });
+  return found;
 }
 
 }  // namespace
@@ -77,17 +113,14 @@ Problem with_padded_sizes(Problem problem, Index frames, Index symbols) {
 }
 
 Problem trimmed(const Problem& problem) {
-  const Sizes sizes = problem.sizes();
-  Index frames = 0;
-  Index symbols = problem.has_windows() ? sizes.width - 1 : 0;
-  for (Index b = 0; b < sizes.batch; ++b) {
-    const Index length = problem.frames(b);
-    frames = std::max(frames, length);
-    symbols = std::max(symbols, problem.symbols(b));
-    if (!problem.has_windows()) continue;
-    for (Index t = 0; t < length; ++t) symbols = std::max(symbols, problem.window_start(b, t) + sizes.width - 1);
-  }
-  return with_padded_sizes(problem, frames, symbols);
+  const Sizes sizes = tight_sizes(problem);
+  return with_padded_sizes(problem, sizes.frames, sizes.symbols);
+}
+
+bool has_spare_padding(const Problem& problem) {
+  if (!problem.has_lengths() || !problem.keeps(Law::independent_sequences)) return false;
+  const Sizes tight = tight_sizes(problem);
+  return tight.frames < problem.sizes().frames || tight.symbols < problem.sizes().symbols;
 }
 
 void for_each_padding(const Problem& problem, const ArraySpec& array, const std::function<void(Index, Index)>& visit) {
@@ -126,6 +159,23 @@ Problem with_padding_values(Problem problem, double real, Index label) {
     const double value = array.role == Role::integer ? static_cast<double>(label) : real;
     for_each_padding(problem, array, [&](Index first, Index count) { tensor.fill(first, count, value); });
     problem.inputs[array.name] = tensor;
+  }
+  return problem;
+}
+
+bool has_non_finite(const Problem& problem, Region region) {
+  return std::ranges::any_of(spec(problem.op).inputs, [&](const ArraySpec& array) {
+    return !non_finite_elements(problem, array, region).empty();
+  });
+}
+
+Problem with_finite_values(Problem problem, Region region) {
+  constexpr double finite_mask = -1e4;
+  for (const ArraySpec& array : spec(problem.op).inputs) {
+    const std::vector<Index> elements = non_finite_elements(problem, array, region);
+    if (elements.empty()) continue;
+    Tensor& tensor = problem.inputs[array.name] = problem[array.name].clone();
+    for (const Index at : elements) tensor.set(at, tensor.get(at) < 0 ? finite_mask : 0);
   }
   return problem;
 }

@@ -23,6 +23,9 @@ std::string loss_of(const Pin& pin, const TrialRecord* trial) {
   for (const std::string& promise : pin.promises) {
     if (!trial->promises.contains(promise)) return "not held to the promise " + promise;
   }
+  for (const Assumption assumption : trial->assumes) {
+    if (!pin.assumes.contains(assumption)) return "judged under the new assumption " + id_of(assumption);
+  }
   for (const auto& refusal : trial->refusals) {
     if (pin.calls.contains(refusal.first)) return "refused in the call " + refusal.first;
   }
@@ -44,7 +47,8 @@ std::vector<Pin> read_baseline(const std::filesystem::path& json_file) {
                     .checks = trial.checks,
                     .calls = trial.calls,
                     .budget = trial.origin.budget,
-                    .promises = trial.promises});
+                    .promises = trial.promises,
+                    .assumes = trial.assumes});
   }
   if (pins.empty()) refuse(json_file.string(), ": nothing passed in this run, so as a baseline it would pin nothing");
   return pins;

@@ -73,8 +73,9 @@ std::vector<std::string> wrong_outputs(const Document& report) {
 std::string explain(const Document& report) {
   std::string text = report.text("message").empty() ? "" : report.text("message") + "\n";
   for (const std::string& name : wrong_outputs(report)) text += error_lines(name, report.group("errors").group(name));
+  const std::string excuse = report.attributes.contains("excuse") ? "--assume " + report.text("excuse") : "";
   return text + line("evidence", report.text("evidence")) + line("where", report.text("location")) +
-         line("replay", report.text("replay")) + line("truncated", report.text("truncated"));
+         line("excuse", excuse) + line("replay", report.text("replay")) + line("truncated", report.text("truncated"));
 }
 
 std::string explain_fully(const Document& report) {
@@ -93,7 +94,8 @@ std::string explain_fully(const Document& report) {
   const Document& calls = report.group("problems");
   for (std::size_t i = 0; i < calls.groups.size(); ++i)
     text += line(fmt::format("call {}", i), calls.group(std::to_string(i)).text("label"));
-  text += line("budget", report.text("budget")) + line("reproduce", report.text("reproduce")) + "environment:\n";
+  text += line("contract", report.text("contract")) + line("budget", report.text("budget")) +
+          line("reproduce", report.text("reproduce")) + "environment:\n";
   for (const auto& [name, value] : report.group("environment").attributes)
     text += fmt::format("  {:<16} {}\n", name, to_string(value));
   return text;

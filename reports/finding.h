@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cases/problem.h"
+#include "reports/contract.h"
 #include "reports/pattern.h"
 #include "reports/symptoms.h"
 
@@ -112,6 +113,7 @@ struct Finding {
   std::vector<double> loss_weights{};  ///< If the loss is one number: each sequence's weight in it.
   Errors errors{};
   Diagnosis diagnosis{};
+  Assumptions excuse{};    ///< Those under which it was seen to go away.
   Index calls_before = 0;  ///< How many calls the candidate had had, in the whole run, before those of `history`.
 };
 

@@ -1,3 +1,5 @@
+#include "reports/html.h"
+
 #include <fmt/args.h>
 #include <fmt/format.h>
 
@@ -7,6 +9,7 @@
 
 #include "cases/errors.h"
 #include "reports/report.h"
+#include "reports/summary.h"
 #include "reports/text.h"
 
 namespace losscheck {
@@ -69,12 +72,6 @@ nlohmann::json reduced_view(const std::string& name, const Document& view) {
           {"cells", cells}};
 }
 
-std::string table_row(const std::vector<std::string>& cells, const char* tag = "td") {
-  std::string row = "<tr>";
-  for (const std::string& cell : cells) row += fmt::format("<{0}>{1}</{0}>", tag, html_escaped(cell));
-  return row + "</tr>\n";
-}
-
 std::string worst_elements(const Document& report) {
   constexpr std::size_t most_shown = 10;
   std::string rows;
@@ -119,12 +116,44 @@ std::string lattice_section(const Document& lattice) {
                 fmt::arg("script", page_part("page.js")));
 }
 
-std::string page(const std::string& title, const std::string& body) {
-  return filled("page.html", fmt::arg("title", html_escaped(title)), fmt::arg("style", page_part("page.css")),
-                fmt::arg("body", body));
+std::string index_row(const IndexEntry& entry) {
+  const Document report{entry.attributes, {}, {}};
+  std::string link;
+  for (const unsigned char c : entry.page) {
+    const bool is_plain = std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_';
+    link += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  std::string row = table_row({report.text("case"), report.text("dtype"), report.text("seed"), report.text("check"),
+                               report.text("pattern"), fmt::format("{:.3g}", report.number("max_abs_error"))});
+  return row.insert(row.rfind("</tr>"), fmt::format("<td><a href=\"{}\">open</a></td>", link));
+}
+
+/// The reports of one cause, folded under its heading.
+std::string index_section(const std::vector<const IndexEntry*>& entries) {
+  constexpr std::size_t most_unfolded = 5;
+  const Document first{entries.front()->attributes, {}, {}};
+  std::string heading = fmt::format("{}: {}", first.text("candidate"), first.text("pattern"));
+  if (first.text("kind") == id_of(FindingKind::error)) heading += ": " + gist_of(first.text("message"));
+  heading += fmt::format(" ({})", counted(std::ssize(entries), "report"));
+  if (first.attributes.contains("excuse")) heading += "; excused by --assume " + first.text("excuse");
+  std::string rows = table_row({"case", "dtype", "seed", "check", "pattern", "max abs error", ""}, "th");
+  for (const IndexEntry* entry : entries) rows += index_row(*entry);
+  return fmt::format("<details{}><summary>{}</summary>\n<table>{}</table></details>\n",
+                     entries.size() <= most_unfolded ? " open" : "", html_escaped(heading), rows);
 }
 
 }  // namespace
+
+std::string table_row(const std::vector<std::string>& cells, const char* tag) {
+  std::string row = "<tr>";
+  for (const std::string& cell : cells) row += fmt::format("<{0}>{1}</{0}>", tag, html_escaped(cell));
+  return row + "</tr>\n";
+}
+
+std::string html_page(const std::string& title, const std::string& body) {
+  return filled("page.html", fmt::arg("title", html_escaped(title)), fmt::arg("style", page_part("page.css")),
+                fmt::arg("body", body));
+}
 
 std::string to_html(const Document& report, const std::string& title) {
   std::string environment;
@@ -139,25 +168,21 @@ std::string to_html(const Document& report, const std::string& title) {
   add("lattice", lattice_section(report.group("lattice")));
   add("worst_elements", worst_elements(report));
   add("environment", environment);
-  return page(title, fmt::vformat(page_part("report.html"), fields));
+  return html_page(title, fmt::vformat(page_part("report.html"), fields));
 }
 
 std::string html_index(const std::vector<IndexEntry>& entries) {
-  std::string body = fmt::format("<h1>{}</h1>\n<table>", counted(std::ssize(entries), "report")) +
-                     table_row({"pattern", "case", "dtype", "seed", "candidate", "check", "max abs error", ""}, "th");
+  std::map<std::pair<std::string, std::string>, std::vector<const IndexEntry*>> by_cause;
   for (const IndexEntry& entry : entries) {
     const Document report{entry.attributes, {}, {}};
-    std::string link;
-    for (const unsigned char c : entry.page)
-      link += std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_'
-                  ? std::string(1, static_cast<char>(c))
-                  : fmt::format("%{:02X}", c);
-    std::string row = table_row({report.text("pattern"), report.text("case"), report.text("dtype"), report.text("seed"),
-                                 report.text("candidate"), report.text("check"),
-                                 fmt::format("{:.3g}", report.number("max_abs_error"))});
-    body += row.insert(row.rfind("</tr>"), fmt::format("<td><a href=\"{}\">open</a></td>", link));
+    const std::string pattern = report.text("pattern_id", report.text("pattern"));
+    by_cause[{report.text("candidate"), cause_of(report.text("excuse"), pattern, report.text("message"))}].push_back(
+        &entry);
   }
-  return page("losscheck reports", body + "</table>\n");
+  std::string body =
+      fmt::format("<h1>{}, {}</h1>\n", counted(std::ssize(entries), "report"), counted(std::ssize(by_cause), "cause"));
+  for (const auto& cause : by_cause) body += index_section(cause.second);
+  return html_page("losscheck reports", body);
 }
 
 }  // namespace losscheck

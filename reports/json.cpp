@@ -36,7 +36,7 @@ void fields(Divergence& value, Visitor& visit) {
   visit("check", value.check)("call", value.call)("kind", value.kind)("pattern_id", value.pattern)("pattern", sentence);
   visit("symptoms", value.symptoms)("stage", value.stage)("max_abs_error", value.max_abs_error);
   visit("details", value.details)("report", value.report)("reproduce", value.reproduce);
-  visit("known_reason", value.known_reason);
+  visit("known_reason", value.known_reason)("excuse", value.excuse);
 }
 
 template <typename Visitor>
@@ -49,7 +49,7 @@ void fields(TrialRecord& value, Visitor& visit) {
   visit("skipped", value.skipped)("calls", value.calls)("refusals", value.refusals);
   visit("max_abs_error", value.max_abs_error)("max_rel_error", value.max_rel_error);
   visit("error_over_budget", value.over_budget)("batch_changed_bits", value.batch_changed_bits);
-  visit("promises", value.promises);
+  visit("promises", value.promises)("takes", value.takes)("assume", value.assumes)("ordinary", value.ordinary);
   visit("cost", value.cost)("seconds", value.seconds)("divergences", value.divergences)("further", value.further);
 }
 
@@ -69,6 +69,7 @@ template <typename Visitor>
 void fields(Pin& value, Visitor& visit) {
   visit("candidate", value.candidate)("case", value.case_name)("dtype", value.dtype)("seed", value.seed);
   visit("checks", value.checks)("calls", value.calls)("budget", value.budget)("promises", value.promises);
+  visit("assume", value.assumes);
 }
 
 template <typename Visitor>

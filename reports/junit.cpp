@@ -53,7 +53,9 @@ std::string to_junit(const RunRecord& run) {
     if (run.complete) error.text() = printable(listed(run.shortfalls())).c_str();
   }
   std::string lines;
-  for (const std::string& remark : remarks(run)) lines += remark + "\n";
+  for (const auto& part : {opening_lines(run), remarks(run, true), objections(run)}) {
+    for (const std::string& remark : part) lines += remark + "\n";
+  }
   suite.append_child("system-out").text() = printable(lines).c_str();
 
   const auto count = [&](const char* path) { return std::to_string(suite.select_nodes(path).size()); };

@@ -17,8 +17,9 @@ bool matches(const std::string& wanted, const std::string& actual) {
 
 /// "torch:./a.py:f" and "torch:a.py:f" are one candidate.
 std::string plain_spec(std::string spec) {
-  const std::string prefix = spec.starts_with("torch:") ? "torch:" : "";
-  while (spec.starts_with(prefix + "./")) spec.erase(prefix.size(), 2);
+  for (const std::string prefix : {"", "torch:", "jax:"}) {
+    while (spec.starts_with(prefix + "./")) spec.erase(prefix.size(), 2);
+  }
   return spec;
 }
 

@@ -33,6 +33,7 @@ struct Divergence {
   FindingKind kind = FindingKind::wrong_value;
   Pattern pattern{};
   std::optional<Symptoms> symptoms{};  ///< Results of format version 1 have none.
+  Assumptions excuse{};
   double max_abs_error = 0;
   std::string stage{};
   std::string details{};  ///< Several lines, for a person.
@@ -48,7 +49,10 @@ struct TrialRecord {
   Origin origin;
   std::string op;
   bool has_elements = true;
-  bool stored = false;  ///< The candidate is a dump.
+  bool ordinary = false;  ///< The problem has no edge, no option and no extreme value or size.
+  bool stored = false;    ///< The candidate is a dump.
+  Forms takes;            ///< These two are its contract.
+  Assumptions assumes;
 
   Verdict verdict = Verdict::pass;
   bool cut_short = false;            ///< Some checks could not be run, whatever the others found.
@@ -114,6 +118,7 @@ struct Pin {
   std::set<std::string> calls{};
   std::string budget{};
   std::set<std::string> promises{};
+  Assumptions assumes{};
 };
 
 struct RunRecord {

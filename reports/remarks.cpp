@@ -44,8 +44,9 @@ void add_by_reason(Lines& all, const std::string& lead, const std::map<std::stri
   add_few(all, lead, lines);
 }
 
-/// Whole ops get one line. A refusal inside an op that the candidate takes is a hole in its coverage, and is named.
-void add_refusals(Lines& lines, const std::string& candidate, const Trials& trials) {
+/// Whole ops get one line, if any. A refusal inside an op that the candidate takes is a hole in its coverage, and is
+/// named.
+void add_refusals(Lines& lines, const std::string& candidate, const Trials& trials, bool verbose) {
   std::set<std::string> taken;
   for (const TrialRecord* trial : trials) {
     if (trial->verdict != Verdict::unsupported) taken.insert(trial->op);
@@ -63,7 +64,8 @@ void add_refusals(Lines& lines, const std::string& candidate, const Trials& tria
     else
       ++other_ops[trial->op];
   }
-  if (!other_ops.empty()) lines.push_back(fmt::format("{}, unsupported ops: {}", candidate, tally(other_ops)));
+  if (verbose && !other_ops.empty())
+    lines.push_back(fmt::format("{}, unsupported ops: {}", candidate, tally(other_ops)));
   add_by_reason(lines, candidate + ", unsupported: ", refused);
 }
 
@@ -87,7 +89,7 @@ void add_unjudged(Lines& lines, const std::string& candidate, const Trials& tria
 
 const char* explanation(Skip skip) {
   switch (skip) {
-    case Skip::not_asked: return "as --check leaves them out";
+    case Skip::not_asked: return "as --check or --skip-check leaves them out";
     case Skip::only_when_named: return "unless --check names them";
     case Skip::too_large: return "on large problems, whole or in part, unless --check names them";
     case Skip::unsupported: return "as it takes none of their calls";
@@ -128,6 +130,7 @@ std::string reproducibility(const Trials& trials) {
   bool changes_with_batch = false;
   bool depends_on_state = false;
   for (const TrialRecord* trial : trials) {
+    if (trial->assumes.contains(Assumption::unordered_sums)) return "";
     checked.insert(trial->checks.begin(), trial->checks.end());
     calls.insert(trial->calls.begin(), trial->calls.end());
     for (const auto& refusal : trial->refusals) refused_calls.insert(refusal.first);
@@ -152,13 +155,13 @@ std::string reproducibility(const Trials& trials) {
 
 }  // namespace
 
-std::vector<std::string> remarks(const RunRecord& run) {
+std::vector<std::string> remarks(const RunRecord& run, bool verbose) {
   std::map<std::string, Trials> by_candidate;
   for (const TrialRecord& trial : run.trials) by_candidate[trial.origin.candidate].push_back(&trial);
 
   Lines lines = run.notices;
   for (const auto& [candidate, trials] : by_candidate) {
-    add_refusals(lines, candidate, trials);
+    add_refusals(lines, candidate, trials, verbose);
     add_unjudged(lines, candidate, trials);
     add_skipped(lines, candidate, trials);
     Counts routes;
@@ -169,6 +172,11 @@ std::vector<std::string> remarks(const RunRecord& run) {
     const std::string level = reproducibility(trials);
     if (!level.empty()) lines.push_back(fmt::format("{}, same bits: {}", candidate, level));
   }
+  return lines;
+}
+
+std::vector<std::string> objections(const RunRecord& run) {
+  Lines lines;
   if (run.complete) {
     for (const std::string& shortfall : run.shortfalls()) lines.push_back("NOT PROVEN: " + shortfall);
   }

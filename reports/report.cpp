@@ -55,6 +55,14 @@ Document lattice_document(const Diagnosis& diagnosis) {
   return lattice;
 }
 
+Document contract_document(const Contract& contract) {
+  Document group;
+  group.attributes = {
+      {"computes", contract.op}, {"takes", to_string(contract.forms)}, {"assume", to_string(contract.assumptions)}};
+  for (const auto& [parameter, value] : contract.arguments) group.groups["args"].attributes[parameter] = value;
+  return group;
+}
+
 /// The problem, outputs and reference, and as much of the rest as fits.
 Document arrays_that_fit(const Finding& finding, Index most_bytes) {
   const CallRecord& shown = finding.shown;
@@ -131,6 +139,10 @@ Document to_report(const Finding& finding, const ReportHeading& heading, Index m
                             {"runs", Index{heading.replay.runs}},
                             {"reproduce", heading.reproduce}});
   if (!heading.promises.empty()) report.attributes["promises"] = heading.promises;
+  if (!finding.excuse.empty()) report.attributes["excuse"] = to_string(finding.excuse);
+  if (heading.contract != Contract())
+    report.attributes["contract"] = printable(shell_command(heading.contract.flags()));
+  if (heading.asked != Contract()) report.groups["asked"] = contract_document(heading.asked);
   if (!heading.replay.remark.empty()) report.attributes["replay"] = heading.replay.remark;
   const std::vector<Document>& earlier = heading.replay.earlier_calls;
   for (std::size_t i = 0; i < earlier.size(); ++i) report.groups["earlier"].groups[std::to_string(i)] = earlier[i];
@@ -176,6 +188,16 @@ Replay replay_of(const Document& report) {
   for (std::size_t i = 0; i < earlier.groups.size(); ++i)
     replay.earlier_calls.push_back(earlier.group(std::to_string(i)));
   return replay;
+}
+
+Contract asked_contract(const Document& report) {
+  const Document& group = report.group("asked");
+  Contract contract{.forms = parse_ids<Form>(group.text("takes")),
+                    .assumptions = parse_ids<Assumption>(group.text("assume")),
+                    .op = group.text("computes")};
+  for (const auto& [parameter, value] : group.group("args").attributes)
+    contract.arguments[parameter] = to_string(value);
+  return contract;
 }
 
 bool holds_own_data(const Document& document) {

@@ -20,6 +20,8 @@ struct ReportHeading {
   Origin origin;
   bool own_data = false;   ///< The problem is a user's, not one that was generated.
   std::string promises{};  ///< Those that were made for the candidate.
+  Contract contract{};     ///< The whole of it.
+  Contract asked{};        ///< The part that the command line gave, which a replay must give again.
   std::string reproduce{};
   Replay replay{};
   Environment environment{};
@@ -39,6 +41,8 @@ std::filesystem::path write_report(const Document& report, const std::filesystem
 [[nodiscard]] const Document& original_problem(const Document& report);
 
 [[nodiscard]] Replay replay_of(const Document& report);
+/// The `asked` of its heading.
+[[nodiscard]] Contract asked_contract(const Document& report);
 /// True for any file but a report on a generated problem.
 [[nodiscard]] bool holds_own_data(const Document& document);
 /// The problem and the outputs of a dump or a report.

@@ -31,8 +31,10 @@ std::string describe(const Divergence& divergence) {
 std::string DivergenceGroup::heading() const {
   const auto& [trial, divergence] = members.front();
   const std::string verdict = divergence->is_known() ? "KNOWN (" + divergence->known_reason + ")" : "DIVERGED";
+  std::set<const TrialRecord*> trials;
+  for (const auto& member : members) trials.insert(member.first);
   return fmt::format("{}: {} fails {} on {}: {}", verdict, trial->origin.candidate, divergence->check,
-                     counted(std::ssize(members), "problem"), sentence_of(divergence->pattern));
+                     counted(std::ssize(trials), "problem"), sentence_of(divergence->pattern));
 }
 
 std::string DivergenceGroup::paragraph() const {
@@ -47,20 +49,38 @@ std::string DivergenceGroup::paragraph() const {
   return others.empty() ? text : text + fmt::format("also:      {}\n", listed(others));
 }
 
+std::string gist_of(const std::string& details) {
+  const bool names_the_call = details.starts_with("call: ") && details.find('\n') != std::string::npos;
+  return first_line(names_the_call ? details.substr(details.find('\n') + 1) : details);
+}
+
+std::string cause_of(const std::string& excuse, const std::string& pattern, const std::string& message) {
+  // A problem that needs two assumptions shows two causes, and is listed under the first.
+  if (!excuse.empty()) return "assume " + excuse.substr(0, excuse.find(','));
+  if (pattern != id_of(Pattern{PatternId::error_on_valid_input})) return pattern;
+  std::string words = gist_of(message);
+  std::erase_if(words, [](unsigned char c) { return std::isalpha(c) == 0; });
+  return pattern + " " + words;
+}
+
 std::vector<DivergenceGroup> group_divergences(const RunRecord& run) {
-  std::map<std::array<std::string, 4>, DivergenceGroup> by_pattern;
+  std::map<std::array<std::string, 3>, DivergenceGroup> by_cause;
   for (const TrialRecord& trial : run.trials) {
-    for (const Divergence& divergence : trial.divergences) {
-      by_pattern[{trial.origin.candidate, divergence.check, id_of(divergence.pattern), divergence.known_reason}]
-          .members.emplace_back(&trial, &divergence);
+    for (const Divergence& found : trial.divergences) {
+      const std::string cause = cause_of(to_string(found.excuse), id_of(found.pattern), found.details);
+      by_cause[{trial.origin.candidate, cause, found.known_reason}].members.emplace_back(&trial, &found);
     }
   }
   std::vector<DivergenceGroup> groups;
-  for (auto& entry : by_pattern) {
-    std::ranges::stable_sort(entry.second.members, {}, [](const auto& member) { return example_rank(*member.first); });
+  for (auto& entry : by_cause) {
+    std::ranges::stable_sort(entry.second.members, {}, [](const auto& member) {
+      return std::pair(member.second->excuse.size(), example_rank(*member.first));
+    });
     groups.push_back(std::move(entry.second));
   }
-  std::ranges::stable_sort(groups, std::greater<>(), [](const DivergenceGroup& group) { return group.members.size(); });
+  std::ranges::stable_sort(groups, {}, [](const DivergenceGroup& group) {
+    return std::pair(group.members.front().second->is_known(), -std::ssize(group.members));
+  });
   return groups;
 }
 
@@ -90,14 +110,16 @@ std::string to_markdown(const RunRecord& run) {
   std::string text = fmt::format("## losscheck{}\n\n**{}**\n\n",
                                  gpu == run.environment.end() ? "" : " on " + html_escaped(gpu->second),
                                  html_escaped(closing_line(run)));
-  for (const std::string& remark : remarks(run)) text += "- " + html_escaped(remark) + "\n";
+  for (const auto& lines : {opening_lines(run), remarks(run, false), objections(run)}) {
+    for (const std::string& line : lines) text += "- " + html_escaped(line) + "\n";
+  }
   const std::vector<DivergenceGroup> groups = group_divergences(run);
   for (std::size_t i = 0; i < std::min(groups.size(), most_groups); ++i) {
     text += fmt::format("\n<details><summary>{}</summary><pre>\n{}</pre></details>\n",
                         html_escaped(groups[i].heading()), html_escaped(groups[i].paragraph()));
   }
   return groups.size() > most_groups
-             ? text + fmt::format("\nThe JSON results hold {} more patterns.\n", groups.size() - most_groups)
+             ? text + fmt::format("\nThe JSON results hold {} more causes.\n", groups.size() - most_groups)
              : text;
 }
 

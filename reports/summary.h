@@ -13,13 +13,27 @@ struct DivergenceGroup {
   /// The smallest example in full, and the names of the other cases.
   [[nodiscard]] std::string paragraph() const;
 };
+/// New faults first, and the most common first.
 [[nodiscard]] std::vector<DivergenceGroup> group_divergences(const RunRecord& run);
+
+/// What divergences share if they have one cause: the assumption that excuses them, or else their pattern, and for
+/// an error its words. `excuse` and `pattern` are ids.
+[[nodiscard]] std::string cause_of(const std::string& excuse, const std::string& pattern, const std::string& message);
+/// The first line of a finding's message or details that says what was wrong, and not which call it was.
+[[nodiscard]] std::string gist_of(const std::string& details);
+
+/// For each candidate, whether each of its ops is right on ordinary inputs, and the contract that it was held to.
+[[nodiscard]] std::vector<std::string> opening_lines(const RunRecord& run);
 
 /// The trial of the lowest rank is a group's example: the smallest that has something in it.
 [[nodiscard]] std::pair<bool, double> example_rank(const TrialRecord& trial);
 
 /// What was left unjudged and why, the routes taken, and each candidate's level of reproducibility.
-[[nodiscard]] std::vector<std::string> remarks(const RunRecord& run);
+[[nodiscard]] std::vector<std::string> remarks(const RunRecord& run, bool verbose);
+/// Why the run fails or proves too little, beside its divergences.
+[[nodiscard]] std::vector<std::string> objections(const RunRecord& run);
+/// All of the above and the verdict, for a terminal. Unless it is `whole`, it leaves out what it must to fit a screen.
+[[nodiscard]] std::string summary_text(const RunRecord& run, bool whole, bool verbose);
 /// The verdict of the whole run, with its counts.
 [[nodiscard]] std::string closing_line(const RunRecord& run);
 

@@ -21,15 +21,16 @@ std::string loss_text(const std::optional<double>& loss) {
 
 }  // namespace
 
-Table::Table(std::size_t case_width, std::size_t candidate_width, bool only_failures)
+Table::Table(std::size_t case_width, std::size_t candidate_width, Rows shown)
     : case_width_(std::max<std::size_t>(case_width, 4)),
       candidate_width_(candidate_width == 0 ? 0 : std::max<std::size_t>(candidate_width, 9) + 2),
-      only_failures_(only_failures),
+      shown_(shown),
       on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 void Table::add(const TrialRecord& trial) {
   const Origin& origin = trial.origin;
-  if (trial.verdict == Verdict::unsupported || (only_failures_ && trial.verdict != Verdict::diverged)) return;
+  const bool is_shown = shown_ == Rows::all || (shown_ == Rows::failures && trial.verdict == Verdict::diverged);
+  if (trial.verdict == Verdict::unsupported || !is_shown) return;
   if (!pending_.empty() &&
       (pending_[0].worst.origin.case_name != origin.case_name || pending_[0].worst.origin.dtype != origin.dtype))
     flush();
@@ -80,13 +81,9 @@ void Table::clear_progress() {
   if (on_terminal_) fmt::print(stderr, "\r\x1b[K");
 }
 
-void print_summary(const RunRecord& run) {
-  for (const DivergenceGroup& group : group_divergences(run)) {
-    fmt::print("\n{}\n{}", printable(group.heading()), indented(printable(group.paragraph()), 2));
-  }
-  fmt::print("\n");
-  for (const std::string& remark : remarks(run)) fmt::print("{}\n", printable(remark));
-  fmt::print("{}\n", printable(closing_line(run)));
+void Table::close() {
+  flush();
+  if (has_heading_) fmt::print("\n");
 }
 
 }  // namespace losscheck

@@ -16,13 +16,17 @@ const std::map<std::string, std::vector<std::string>>& other_names() {
   static const std::map<std::string, std::vector<std::string>> names{
       {names::logits, {"log_probs", "logprobs", "acts", "activations", "emissions"}},
       {names::targets, {"labels", "symbols"}},
-      {names::input_lengths, {"logit_lengths", "logits_lengths", "act_lens", "frame_lengths", "input_lens"}},
+      {names::input_lengths,
+       {"logit_lengths", "logits_lengths", "act_lens", "frame_lengths", "input_lens", "frames_lengths",
+        "output_length"}},
       {names::target_lengths, {"label_lengths", "labels_lengths", "label_lens", "target_lens"}},
       {names::grad_loss, {"grad_output"}},
       {names::loss, {"losses", "costs", "nll"}},
       {names::grad,
        {"grads", "gradient", "gradients", "grad_logits", "logits_grad", "grad_log_probs", "log_probs_grad"}},
-      {"blank", {"blank_id", "blank_index", "blank_label", "termination_symbol"}},
+      {"blank", {"blank_id", "blank_index", "blank_label", "termination_symbol", "blank_token_id", "mask_index"}},
+      {"hat", {"use_hat_loss"}},
+      {"normalize", {"fused_log_softmax"}},
   };
   return names;
 }

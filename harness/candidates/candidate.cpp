@@ -21,7 +21,20 @@ std::vector<Outcome> Candidate::run_together(const std::vector<Problem>& problem
   return outcomes;
 }
 
-Timing Candidate::time(const Problem& /*problem*/, double /*seconds*/) { return {{}, 0, "it cannot be timed"}; }
+Timing Candidate::time(const Problem& /*problem*/, const Conditions& /*conditions*/, double /*seconds*/) {
+  return {.note = "it cannot be timed"};
+}
+
+Contract Candidate::contract_for(Op op, const Contract& given) const {
+  Contract asked = traits_.is_users ? given : Contract{.assumptions = given.assumptions};
+  const std::vector<Contract>& declared = traits_.contracts;
+  if (declared.empty()) return asked;
+  const auto own = std::ranges::find(declared, spec(op).name, &Contract::op);
+  const Contract& its = own == declared.end() ? declared.front() : *own;
+  // Beside an op that the code declares, --op is only a filter.
+  if (!its.op.empty()) asked.op = its.op;
+  return asked.with(its);
+}
 
 Attributes foreign_options(const Problem& problem) {
   Attributes options = changed_options(problem.options);

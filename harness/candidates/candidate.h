@@ -6,6 +6,7 @@
 
 #include "harness/candidates/promises.h"
 #include "harness/judging/compare.h"
+#include "reports/contract.h"
 
 namespace losscheck {
 
@@ -19,10 +20,13 @@ enum class Layout {
   far_indices,   ///< Integers are on another device.
   in_place,      ///< The gradient overwrites the logits.
 };
-/// True for the layouts that the promise `any_layout` covers.
+/// True for the layouts that the promise `any_layout` covers: all that leave each array on its device, and apart.
 [[nodiscard]] inline bool is_about_strides_or_widths(Layout layout) {
   return layout == Layout::time_major || layout == Layout::strided || layout == Layout::unaligned ||
          layout == Layout::wide_indices;
+}
+[[nodiscard]] inline bool is_contiguous(Layout layout) {
+  return layout != Layout::time_major && layout != Layout::strided;
 }
 template <>
 struct Ids<Layout> {
@@ -43,6 +47,7 @@ struct Conditions {
   bool graph = false;        ///< Captured in a CUDA graph.
   bool stages = false;       ///< Ask for scores, alpha and beta too.
   std::uint64_t schedule = 0;
+  Contract contract{};  ///< `run_under` sets it. It says how the arrays are arranged, and what each parameter gets.
 };
 
 /// A write that a candidate should not have made.
@@ -67,6 +72,7 @@ struct Outcome {
   Kind kind = Kind::computed;
   std::string message{};
   std::string exception{};  ///< The type of what it threw, or how its process ended.
+  std::string grounds{};    ///< The source of the `raise` or `assert` that threw it, with the condition.
   Arrays outputs{};
   std::optional<ReducedLoss> reduced_loss{};  ///< A dump may have this in place of the output `loss`.
   std::vector<Damage> damage{};
@@ -78,9 +84,9 @@ struct Outcome {
 };
 
 struct Timing {
-  std::vector<double> seconds;  ///< Empty if it cannot be timed.
-  double peak_bytes = 0;        ///< Beyond the inputs; 0 if unknown.
-  std::string note;
+  std::vector<double> seconds{};  ///< Empty if it cannot be timed.
+  double peak_bytes = 0;          ///< Beyond the inputs; 0 if unknown.
+  std::string note{};
 };
 
 /// What gets judged.
@@ -90,18 +96,24 @@ class Candidate {
     std::string spec;
     std::string device = "cpu";
     Promises promises{};
-    bool reentrant = false;  ///< Keeps no state, so problems may go to it in any order, several at once.
+    std::vector<Contract> contracts{};  ///< Those that its code declares: one, or one for each op.
+    bool reentrant = false;             ///< Keeps no state, so problems may go to it in any order, several at once.
     bool emulated = false;
-    bool stored = false;                           ///< It is a dump: one answer to one problem.
+    bool is_users = false;  ///< A function, a plug-in or a dump: all of a command line's contract applies to it.
+    bool stored = false;    ///< It is a dump: one answer to one problem.
     std::map<std::string, Dtype> saved_in_half{};  ///< A dump's outputs that were narrowed when it was saved.
     std::string version{};                         ///< A hash of its code, unless that is part of this program.
     std::vector<std::string> files{};              ///< Those that its code was read from.
-    std::vector<std::string> notices{};            ///< What its author should know, whatever the verdict.
     Environment environment{};
   };
 
   virtual ~Candidate() = default;
   [[nodiscard]] const Traits& traits() const { return traits_; }
+
+  /// What it declares for this op, with what the command line adds.
+  [[nodiscard]] Contract contract_for(Op op, const Contract& given) const;
+  /// What its author should know, whatever the verdict.
+  [[nodiscard]] virtual std::vector<std::string> notices(const Contract& /*contract*/) const { return {}; }
 
   /// Reports a failure in the outcome. It throws only if the candidate cannot be reached at all.
   [[nodiscard]] virtual Outcome run(const Problem& problem, const Conditions& conditions) = 0;
@@ -109,7 +121,7 @@ class Candidate {
   [[nodiscard]] virtual std::vector<Outcome> run_together(const std::vector<Problem>& problems,
                                                           const Conditions& conditions);
   /// Times loss and gradient, or the whole pruned pipeline if the problem has a `range_width`.
-  [[nodiscard]] virtual Timing time(const Problem& problem, double seconds);
+  [[nodiscard]] virtual Timing time(const Problem& problem, const Conditions& conditions, double seconds);
 
  protected:
   Traits traits_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/candidates/arrangement.h"
 #include "harness/candidates/built_in.h"
 
 namespace losscheck {
@@ -12,14 +13,13 @@ Outcome collect(const StagedCall& call) {
   Outcome outcome;
   const bool inspect = call.conditions.poison != 0 || call.conditions.layout == Layout::strided;
   for (const auto& [name, buffer] : call.buffers) {
-    const bool is_input = call.problem.inputs.contains(name);
+    const bool is_input = call.inputs.contains(name);
     const bool is_output = !is_input && spec(call.problem.op).find(name) != nullptr;
     if (!is_output && !inspect) continue;
     const Tensor values = buffer->download();
     if (is_output) outcome.outputs[name] = values;
     if (inspect && !buffer->is_intact_around(values)) outcome.damage.push_back({.array = name, .inside = false});
-    if (is_input && !values.same_bits(call.problem[name].as(buffer->dtype)))
-      outcome.damage.push_back({.array = name, .inside = true});
+    if (is_input && !values.same_bits(call.inputs.at(name))) outcome.damage.push_back({.array = name, .inside = true});
   }
   return outcome;
 }
@@ -41,7 +41,12 @@ NativeCandidate::NativeCandidate(std::shared_ptr<const kernels::Device> device) 
 
 StagedCall NativeCandidate::stage(const Problem& problem, const Conditions& conditions,
                                   const std::set<std::string>& optional, void* stream) const {
-  StagedCall call{problem, conditions, {}, stream};
+  StagedCall call{.problem = problem,
+                  .conditions = conditions,
+                  .inputs = arranged_inputs(problem, conditions),
+                  .buffers = {},
+                  .stream = stream};
+  if (!problem.inputs.contains(names::grad_loss)) call.inputs.erase(names::grad_loss);
   const Sizes sizes = problem.sizes();
   Conditions dense = conditions;
   dense.layout = Layout::dense;
@@ -50,20 +55,17 @@ StagedCall NativeCandidate::stage(const Problem& problem, const Conditions& cond
     return *(call.buffers[name] = std::make_shared<Buffer>(device, dtype, shape, how, stream));
   };
 
-  for (const auto& [name, tensor] : problem.inputs) {
-    const bool is_index = is_integer(tensor.dtype());
-    const Dtype dtype = is_index && conditions.layout == Layout::wide_indices ? Dtype::int64 : tensor.dtype();
-    if (is_index && conditions.layout == Layout::far_indices) {
+  for (const auto& [name, tensor] : call.inputs) {
+    const bool on_host = stays_on_host(name, tensor, conditions);
+    if (!on_host && is_integer(tensor.dtype()) && conditions.layout == Layout::far_indices) {
       const int other = (std::stoi(device_->name().substr(5)) + 1) % kernels::gpu_count();
       static const auto far = open_device("cuda:" + std::to_string(other));
       far->enter(0);
-      add(name, far.get(), dtype, tensor.shape(), conditions).upload(tensor);
+      add(name, far.get(), tensor.dtype(), tensor.shape(), conditions).upload(tensor);
       device_->enter(conditions.schedule);
       continue;
     }
-    add(name, is_index && conditions.layout == Layout::host_indices ? nullptr : device_.get(), dtype, tensor.shape(),
-        conditions)
-        .upload(tensor);
+    add(name, on_host ? nullptr : device_.get(), tensor.dtype(), tensor.shape(), conditions).upload(tensor);
   }
   for (const ArraySpec& array : spec(problem.op).outputs) {
     const bool is_extra = array.role == Role::occupancy || array.role == Role::stage;
@@ -72,7 +74,9 @@ StagedCall NativeCandidate::stage(const Problem& problem, const Conditions& cond
       call.buffers[names::grad] = call.buffers.at(names::logits);
       continue;
     }
-    add(array.name, device_.get(), array.dtype(problem.dtype()), array.shape(sizes),
+    Shape shape = array.shape(sizes);
+    if (has_frames_first(array, conditions.contract)) std::swap(shape[0], shape[1]);
+    add(array.name, device_.get(), array.dtype(problem.dtype()), shape,
         is_extra || array.role == Role::loss ? dense : conditions);
   }
   if (has_status_) add("status", device_.get(), Dtype::int32, {sizes.batch}, dense);
@@ -120,18 +124,17 @@ Outcome NativeCandidate::run(const Problem& problem, const Conditions& condition
   }
 }
 
-Timing NativeCandidate::time(const Problem& problem, double seconds) {
-  if (problem.options.range_width != 0) return {{}, 0, "the pipeline is timed through Python"};
-  if (traits_.emulated) return {{}, 0, "the emulator's time says nothing about a GPU"};
+Timing NativeCandidate::time(const Problem& problem, const Conditions& conditions, double seconds) {
+  if (problem.options.range_width != 0) return {.note = "the pipeline is timed through Python"};
+  if (traits_.emulated) return {.note = "the emulator's time says nothing about a GPU"};
   // Enough copies of the inputs that each has left the cache before its next turn.
   constexpr Index cache_bytes = Index{256} << 20U;
   constexpr Index most_copies = 64;
-  const Conditions plain;
   device_->enter(0);
   const Index input_bytes = problem[spec(problem.op).inputs.front().name].byte_count();
-  std::vector<StagedCall> calls{stage(problem, plain, {}, nullptr)};
+  std::vector<StagedCall> calls{stage(problem, conditions, {}, nullptr)};
   while (std::ssize(calls) < std::min(cache_bytes / std::max<Index>(input_bytes, 1) + 1, most_copies)) {
-    StagedCall copy = stage(problem, plain, {}, nullptr);
+    StagedCall copy = stage(problem, conditions, {}, nullptr);
     copy.buffers["workspace"] = calls[0].buffers.at("workspace");
     calls.push_back(copy);
   }

@@ -10,6 +10,7 @@ namespace losscheck {
 struct StagedCall {
   const Problem& problem;
   const Conditions& conditions;
+  Arrays inputs;  ///< As they were arranged for it.
   std::map<std::string, std::shared_ptr<Buffer>> buffers;
   void* stream;
 
@@ -26,7 +27,7 @@ struct Declined {
 class NativeCandidate : public Candidate {
  public:
   Outcome run(const Problem& problem, const Conditions& conditions) final;
-  Timing time(const Problem& problem, double seconds) final;
+  Timing time(const Problem& problem, const Conditions& conditions, double seconds) final;
 
  protected:
   explicit NativeCandidate(std::shared_ptr<const kernels::Device> device);

@@ -22,7 +22,7 @@ std::set<std::string> words(const char* list) {
 /// Owns what a losscheck_call points to.
 class PluginCall {
  public:
-  explicit PluginCall(const StagedCall& call) {
+  PluginCall(const StagedCall& call, const std::set<std::string>& known_options) {
     for (const auto& [name, buffer] : call.buffers) {
       if (name == "workspace") continue;
       losscheck_tensor& tensor = tensors_.emplace_back(
@@ -31,6 +31,7 @@ class PluginCall {
       std::ranges::copy(buffer->strides, tensor.strides);
     }
     for (const auto& [name, value] : foreign_options(call.problem)) {
+      if (!known_options.contains(name)) continue;  // Its contract implies this one.
       const auto& [key, text] = *texts_.emplace(name, to_string(value)).first;
       options_.push_back({key.c_str(), text.c_str(), std::strtod(text.c_str(), nullptr)});
     }
@@ -77,7 +78,7 @@ class PluginCandidate final : public NativeCandidate {
     require(words(plugin_.ops).contains(spec(problem.op).name), spec(problem.op).name);
     require(words(plugin_.dtypes).contains(facts(problem.dtype()).name), facts(problem.dtype()).name);
     for (const auto& option : foreign_options(problem))
-      require(words(plugin_.options).contains(option.first), option.first);
+      require(words(plugin_.options).contains(option.first) || conditions.contract.implies(option.first), option.first);
     const Layout layout = conditions.layout;
     const bool is_row_major = layout == Layout::dense || layout == Layout::unaligned;
     require(
@@ -87,12 +88,13 @@ class PluginCandidate final : public NativeCandidate {
   }
 
   [[nodiscard]] std::size_t workspace_bytes(const StagedCall& call) const override {
-    return plugin_.workspace_bytes == nullptr ? 0 : plugin_.workspace_bytes(PluginCall(call).get());
+    return plugin_.workspace_bytes == nullptr ? 0
+                                              : plugin_.workspace_bytes(PluginCall(call, words(plugin_.options)).get());
   }
 
   void compute(const StagedCall& call) override {
     const char* message = nullptr;
-    const losscheck_answer answer = plugin_.run(PluginCall(call).get(), &message);
+    const losscheck_answer answer = plugin_.run(PluginCall(call, words(plugin_.options)).get(), &message);
     if (answer == LOSSCHECK_DONE) return;
     throw Declined{answer == LOSSCHECK_UNSUPPORTED ? Outcome::Kind::refused : Outcome::Kind::error,
                    message == nullptr ? "no reason given" : message};

@@ -27,24 +27,6 @@ struct Ids<Promise> {
 using Promises = std::set<Promise>;
 
 /// Our own code makes them all.
-[[nodiscard]] inline Promises all_promises() {
-  Promises all;
-  for (const char* id : Ids<Promise>::ids) all.insert(parse_id<Promise>(id));
-  return all;
-}
-
-/// "same_bits,any_layout", and back.
-[[nodiscard]] inline std::string to_string(const Promises& promises) {
-  std::string text;
-  for (const Promise promise : promises) text += (text.empty() ? "" : ",") + id_of(promise);
-  return text;
-}
-
-[[nodiscard]] inline Promises parse_promises(const std::string& text) {
-  Promises promises;
-  std::istringstream list(text);
-  for (std::string id; std::getline(list, id, ',');) promises.insert(parse_id<Promise>(id));
-  return promises;
-}
+[[nodiscard]] inline Promises all_promises() { return all_values<Promise>(); }
 
 }  // namespace losscheck

@@ -30,14 +30,14 @@ class ReferenceCandidate final : public Candidate {
     return outcome;
   }
 
-  Timing time(const Problem& problem, double seconds) override {
-    if (problem.options.range_width != 0) return {{}, 0, "the pipeline is timed through Python"};
+  Timing time(const Problem& problem, const Conditions& /*conditions*/, double seconds) override {
+    if (problem.options.range_width != 0) return {.note = "the pipeline is timed through Python"};
     const auto once = [&] {
       const auto start = std::chrono::steady_clock::now();
       const reference::Answer answer = reference::evaluate(problem, {.gradient_dtype = problem.dtype()});
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     };
-    return {repeat_timing(seconds, once), 0, ""};
+    return {.seconds = repeat_timing(seconds, once)};
   }
 };
 

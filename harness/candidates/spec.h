@@ -12,8 +12,9 @@ struct CandidateSpec {
   enum class Kind {
     built_in,        ///< Part of this program, if it is anything.
     library,         ///< One of `libraries()`.
-    numpy_function,  ///< FILE.py:FUNCTION
-    torch_function,  ///< torch:FILE.py:FUNCTION
+    numpy_function,  ///< FILE.py:FUNCTION or MODULE:FUNCTION
+    torch_function,  ///< The same after `torch:`
+    jax_function,    ///< The same after `jax:`
     plugin,          ///< LIBRARY.so
     /// connection:SOCKET,MEMORY is a worker that is running already, at the far end of two inherited descriptors.
     /// That is how `losscheck.assert_correct` has a function judged in its own process.
@@ -22,6 +23,7 @@ struct CandidateSpec {
   Kind kind = Kind::built_in;
   std::string text;
   std::string file{};      ///< For a function or a plug-in.
+  std::string module{};    ///< For a function, in place of `file`.
   std::string function{};  ///< Empty if the SPEC lacks it.
   int socket = -1;         ///< For a connection, with `memory`. Negative if the SPEC lacks it.
   int memory = -1;
@@ -32,7 +34,8 @@ struct CandidateSpec {
 template <>
 struct Ids<CandidateSpec::Kind> {
   static constexpr const char* noun = "kind of candidate";
-  static constexpr std::array ids{"built_in", "library", "numpy_function", "torch_function", "plugin", "connection"};
+  static constexpr std::array ids{"built_in",     "library", "numpy_function", "torch_function",
+                                  "jax_function", "plugin",  "connection"};
 };
 
 /// Takes any text. What is wrong with a SPEC shows when its candidate is made.
@@ -43,6 +46,7 @@ struct Library {
   std::string name;
   std::string description;
   Promises promises{};
+  bool needs_gpu = false;  ///< On a CPU it is the same as another.
 };
 [[nodiscard]] const std::vector<Library>& libraries();
 

@@ -9,6 +9,7 @@ class StoredCandidate final : public Candidate {
     traits_.spec = name;
     traits_.device = device;
     traits_.stored = true;
+    traits_.is_users = true;
     traits_.reentrant = true;
     for (const auto& [output, tensor] : dump.outputs) {
       const bool is_narrowed = facts(tensor.dtype()).bytes == 2 && facts(dump.problem.dtype()).bytes > 2;

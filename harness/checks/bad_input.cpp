@@ -70,15 +70,17 @@ void try_mutation(Trial& trial, const Mutation& mutation) {
     return;
   }
 
+  const auto flag = [&](const std::string& message) {
+    trial.flag(*call, FindingKind::accepted_bad_input, message, {}, {}, step.circumstance);
+  };
   const auto loss = call->outputs().find(names::loss);
   if (loss == call->outputs().end() || loss->second.size() <= mutation.sequence) {
-    if (!refused) trial.flag(*call, FindingKind::accepted_bad_input, "it gave no error");
+    if (!refused) flag("it gave no error");
     return;
   }
   // Our kernels set a status, and promise a NaN loss with it.
   const double value = loss->second.get(mutation.sequence);
-  if (!std::isnan(value))
-    trial.flag(*call, FindingKind::accepted_bad_input, fmt::format("it gave no error, and a loss of {:.9g}", value));
+  if (!std::isnan(value)) flag(fmt::format("it gave no error, and a loss of {:.9g}", value));
 }
 
 }  // namespace

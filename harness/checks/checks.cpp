@@ -112,7 +112,7 @@ Subject& reversed_batch(Subject& subject) {
 std::optional<Call> call_with_other_lengths(Trial& trial) {
   Subject& other = trial.subject.variant("other lengths", [&] { return with_other_lengths(trial.subject); });
   std::optional<Call> call = trial.call({"other_lengths", "the same shapes with other lengths"}, other);
-  if (call && other.is_ordinary() && !trial.was_reported(other)) trial.require_accurate(*call);
+  if (call && other.has_finite_losses() && !trial.was_reported(other)) trial.require_accurate(*call);
   return call;
 }
 

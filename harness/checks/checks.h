@@ -35,6 +35,8 @@ void check_pipeline(Trial& trial);
 
 /// The id of the call that `repeatability` makes in a new process.
 constexpr const char* fresh_process_call = "fresh_process";
+/// That of the calls that `concurrency` makes at once.
+constexpr const char* threads_call = "threads";
 
 // What several checks use.
 

@@ -1,45 +1,63 @@
 #include <algorithm>
-#include <sstream>
 
-#include "cases/files/problem_file.h"
+#include "cases/files/names.h"
 #include "harness/checks/checks.h"
 
 namespace losscheck {
 namespace {
 
-/// True if the error itself, not a traceback below it, has one of the op's arrays as a whole word.
-bool names_an_argument(const Problem& problem, const std::string& message) {
-  std::string error = message.substr(0, message.find("\nTraceback"));
-  std::ranges::replace_if(
-      error, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
-  std::set<std::string> names{"lengths"};
-  for (const auto* arrays : {&spec(problem.op).inputs, &spec(problem.op).outputs}) {
-    for (const ArraySpec& array : *arrays) {
-      if (arrays == &spec(problem.op).outputs && array.role != Role::gradient) continue;
-      for (const std::string& name : names_of(array.name)) names.insert(name);
-    }
+/// The starts of the words with which a refusal of this layout speaks of it.
+std::vector<std::string> topic_of(Layout layout) {
+  switch (layout) {
+    case Layout::wide_indices: return {"int32", "int64", "dtype", "scalar", "itemsize"};
+    case Layout::host_indices:
+    case Layout::far_indices: return {"device", "cuda", "cpu", "host", "gpu"};
+    case Layout::unaligned: return {"aligned", "unaligned", "misaligned", "alignment", "ptr", "offset"};
+    case Layout::in_place: return {"overlap", "alias", "inplace"};
+    default: return {"contig", "noncontig", "stride", "layout", "dense", "packed", "major", "ordered"};
   }
-  std::istringstream words(error);
+}
+
+bool speaks_of(Layout layout, const std::string& text) {
+  const std::vector<std::string> topic = topic_of(layout);
+  return std::ranges::any_of(words_of(text), [&](const std::string& word) {
+    return std::ranges::any_of(topic, [&](const std::string& start) { return word.starts_with(start); });
+  });
+}
+
+/// True if the text has one of the op's arrays as a whole word.
+bool names_an_argument(const Problem& problem, std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
+  std::istringstream words(text);
   for (std::string word; words >> word;) {
-    if (names.contains(word)) return true;
+    const ArraySpec* array = spec(problem.op).find(standard_name(word).value_or(""));
+    if (word == "lengths" || (array != nullptr && array->role != Role::loss)) return true;
   }
   return false;
+}
+
+/// An exception may be an accident, so it or the test that raised it must speak of what is unusual about the call.
+/// Native code returns an error only on purpose, and need only name the array.
+bool is_deliberate_refusal(const Call& call) {
+  const Outcome& outcome = call.outcome;
+  if (outcome.kind != Outcome::Kind::error) return false;
+  const std::string error = outcome.message.substr(0, outcome.message.find("\nTraceback"));
+  if (speaks_of(call.conditions.layout, error + " " + outcome.grounds)) return true;
+  return outcome.exception.empty() && names_an_argument(call.problem, error);
 }
 
 }  // namespace
 
 void check_layout(Trial& trial) {
-  for (const Layout layout : {Layout::time_major, Layout::strided, Layout::unaligned, Layout::wide_indices,
-                              Layout::host_indices, Layout::far_indices, Layout::in_place}) {
+  for (const Layout layout : all_values<Layout>()) {
+    if (layout == Layout::dense || (trial.assumes(Assumption::contiguous) && !is_contiguous(layout))) continue;
     const Pattern circumstance{PatternId::only_with_layout, {id_of(layout)}};
     const Step step{id_of(layout), "with " + details_of(circumstance), circumstance};
     const auto call = trial.attempt(step, trial.problem, &trial.subject, {.layout = layout});
     if (!call) continue;
-    const bool may_refuse =
-        !trial.is_promised(Promise::any_layout) || layout == Layout::host_indices || layout == Layout::far_indices;
-    if (call->outcome.kind == Outcome::Kind::error && may_refuse &&
-        names_an_argument(trial.problem, call->outcome.message))
-      continue;
+    const bool may_refuse = !trial.is_promised(Promise::any_layout) || !is_about_strides_or_widths(layout);
+    if (may_refuse && is_deliberate_refusal(*call)) continue;
     if (trial.require_answer(*call)) trial.require_unchanged(*call, trial.subject, trial.baseline().outputs());
   }
 }

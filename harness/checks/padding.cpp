@@ -41,9 +41,13 @@ void check_padding(Trial& trial) {
   const Problem& problem = trial.problem;
   // Unless it promises more, a kernel may rely on padded labels being classes.
   const bool takes_any_label = trial.is_promised(Promise::any_padding);
-  const std::array fillings{Filling{"nan_padding", "NaN", std::nan(""), takes_any_label ? -1 : problem.options.blank},
-                            Filling{"huge_padding", "huge values", facts(problem.dtype()).largest / 2,
-                                    takes_any_label ? 1'000'000'007 : problem.sizes().classes - 1}};
+  const double huge = std::min(facts(problem.dtype()).largest, facts(trial.subject.working()).largest) / 2;
+  const Index low_label = takes_any_label ? -1 : problem.options.blank;
+  const Index high_label = takes_any_label ? 1'000'000'007 : problem.sizes().classes - 1;
+  const Filling with_nan{.call = "nan_padding", .words = "NaN", .real = std::nan(""), .label = low_label};
+  const Filling with_zeros{.call = "zero_padding", .words = "zeros", .real = 0, .label = low_label};
+  const std::array fillings{trial.assumes(Assumption::finite_padding) ? with_zeros : with_nan,
+                            Filling{.call = "huge_padding", .words = "huge values", .real = huge, .label = high_label}};
   for (const Filling& filling : fillings) {
     // Some libraries take no spare padding, but a ragged batch has some in any case.
     if (!try_filling(trial, filling, true)) try_filling(trial, filling, false);

@@ -36,7 +36,7 @@ class Pipeline {
     if (!pruned) return;
     const bool are_losses_right = !trial_.was_reported(trial_.subject) && !trial_.was_reported(*pruned->subject);
     if (are_losses_right) require_laws(*pruned);
-    if (pruned->outputs().contains(names::grad) && pruned->subject->is_ordinary())
+    if (pruned->outputs().contains(names::grad) && pruned->subject->has_finite_losses())
       gather({"gather_gradient", "the gather's gradient"}, pruned->outputs().at(names::grad).as(simple_.dtype()));
   }
 

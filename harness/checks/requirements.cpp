@@ -15,8 +15,10 @@ std::string misfit_output(const Problem& problem, const Arrays& outputs) {
     const auto array = std::ranges::find(op.outputs, name, &ArraySpec::name);
     if (array == op.outputs.end()) return fmt::format("it returned '{}', which is no output of {}", name, op.name);
     const Shape shape = array->shape(problem.sizes());
-    if (tensor.shape() != shape)
-      return fmt::format("{} has shape {}; expected {}", name, to_string(tensor.shape()), to_string(shape));
+    if (tensor.shape() == shape) continue;
+    const bool is_reduced = array->role == Role::loss && tensor.size() == 1;
+    return fmt::format("{} has shape {}; expected {}{}", name, to_string(tensor.shape()), to_string(shape),
+                       is_reduced ? ": one for each sequence, with no sum or mean" : "");
   }
   return "";
 }
@@ -140,19 +142,21 @@ void Trial::require_accurate(const Call& call, const Subject* source, const Arra
 void Trial::require_same_bits(const Call& call, const Arrays& earlier) {
   const Spread spread = bit_spread(earlier, call.outputs());
   if (spread.count == 0) return;
+  if (assumes(Assumption::unordered_sums)) {
+    require_accurate(call, &subject, earlier);
+    return;
+  }
   const auto [first, second] = with_digits_that_differ(spread.one, spread.other);
   // Bits that change from run to run would change under any circumstance.
   const bool has_varied = std::ranges::any_of(flagged, [](const Flagged& found) {
     return found.finding.diagnosis.pattern.id == PatternId::differs_between_runs;
   });
   const std::optional<Pattern> cause = has_varied ? std::nullopt : call.step.circumstance;
-  const std::size_t found_before = flagged.size();
   flag(call, FindingKind::different_bits,
        fmt::format("differs {} by {:.0f} ulps: {}{} was {}, then {}; {} elements differ",
                    cause ? "from the plain call" : "between runs", spread.ulps, spread.output,
                    to_string(unravel(spread.at, earlier.at(spread.output).shape())), first, second, spread.count),
-       {.arrays = spread.outputs}, was_reported(subject) ? earlier : Arrays());
-  if (cause && flagged.size() > found_before) flagged.back().finding.diagnosis.pattern = *cause;
+       {.arrays = spread.outputs}, was_reported(subject) ? earlier : Arrays(), cause);
 }
 
 bool Trial::require_unchanged(const Call& call, const Subject& source, const Arrays& earlier) {
@@ -163,7 +167,7 @@ bool Trial::require_unchanged(const Call& call, const Subject& source, const Arr
 }
 
 void Trial::flag(const Call& call, FindingKind kind, const std::string& message, Symptoms symptoms,
-                 const Arrays& repeated) {
+                 const Arrays& repeated, const std::optional<Pattern>& pattern) {
   Finding finding;
   finding.check = check_;
   finding.call = call.step.id;
@@ -175,8 +179,7 @@ void Trial::flag(const Call& call, FindingKind kind, const std::string& message,
   finding.run = call.number;
   finding.history = history_;
   finding.calls_before = call.number == 0 ? calls_before_baseline_ : calls_before_check_;
-  finding.diagnosis.pattern = pattern_of_kind(kind);
-  if (kind == FindingKind::accepted_bad_input) finding.diagnosis.pattern = call.step.circumstance.value_or(Pattern());
+  finding.diagnosis.pattern = pattern.value_or(pattern_of_kind(kind));
   // Stored before it is measured, since that takes memory.
   flagged.push_back({std::move(finding), call, repeated});
   add_errors(flagged.back());

@@ -2,13 +2,15 @@
 #include "harness/checks/trial.h"
 
 #include "cases/errors.h"
+#include "harness/candidates/conversion.h"
+#include "harness/checks/adaptation.h"
 #include "harness/checks/checks.h"
 #include "reports/text.h"
 
 namespace losscheck {
 namespace {
 
-const Step as_given{"as_given", "as given"};
+const Step as_given{plain_call_id, "as given"};
 
 /// Libraries differ on whether there is a loss without frames.
 bool has_nothing_to_align(const Problem& problem) {
@@ -24,7 +26,10 @@ bool has_nothing_to_align(const Problem& problem) {
 }  // namespace
 
 Trial::Trial(Subject& given, Candidate& judged, TrialSettings asked)
-    : subject(given), problem(given.problem), candidate(judged), settings(std::move(asked)) {}
+    : subject(adapted(given, asked.contract)),
+      problem(subject.problem),
+      candidate(judged),
+      settings(std::move(asked)) {}
 
 // Each call gets its own order of threads on the emulator.
 Conditions Trial::scheduled(Conditions conditions) const {
@@ -35,9 +40,18 @@ Conditions Trial::scheduled(Conditions conditions) const {
 }
 
 Outcome Trial::ask(const Problem& given, const Conditions& conditions) {
-  Outcome outcome = candidate.run(given, conditions);
+  // An earlier call of a replay may be of another op, for which a library has another contract.
+  const Contract contract =
+      given.op == problem.op ? settings.contract : candidate.contract_for(given.op, settings.contract);
+  Outcome outcome = run_under(contract, candidate, given, conditions);
   if (settings.log != nullptr) settings.log->add({given, conditions}, outcome);
   return outcome;
+}
+
+Outcome Trial::ask_about(Subject& given, const Conditions& conditions) {
+  if (assumes(Assumption::feasible) && breaks_feasible(given))
+    return Outcome::failure(Outcome::Kind::unsupported, "no sequence has a path, and it assumes feasible");
+  return ask(given.problem, conditions);
 }
 
 bool Trial::answers_a_plain_problem(const Problem& like) {
@@ -94,7 +108,7 @@ const Call& Trial::baseline() {
   for (const PastCall& past : settings.earlier_calls) ask(past.problem, past.conditions);
   if (settings.log != nullptr) calls_before_baseline_ = settings.log->count();
   const Conditions conditions = scheduled({});
-  return baseline_.emplace(note_call(as_given, problem, &subject, conditions, ask(problem, conditions)));
+  return baseline_.emplace(note_call(as_given, problem, &subject, conditions, ask_about(subject, conditions)));
 }
 
 void Trial::begin_check(const std::string& name, bool named, int round) {
@@ -124,7 +138,8 @@ std::optional<Call> Trial::attempt(const Step& step, const Problem& given, Subje
                                    const Conditions& conditions) {
   const Conditions own = scheduled(conditions);
   // An invalid problem stays out of the log, since no report could hold it.
-  Outcome outcome = judged_by == nullptr ? candidate.run(given, own) : ask(given, own);
+  Outcome outcome =
+      judged_by == nullptr ? run_under(settings.contract, candidate, given, own) : ask_about(*judged_by, own);
   Call call = note_call(step, given, judged_by, own, std::move(outcome));
   if (call.outcome.is_unsupported()) return std::nullopt;
   return call;
@@ -141,7 +156,7 @@ std::vector<Call> Trial::attempt_together(const Step& step, const std::vector<Su
   std::vector<Problem> problems;
   problems.reserve(given.size());
   for (const Subject* one : given) problems.push_back(one->problem);
-  std::vector<Outcome> outcomes = candidate.run_together(problems, own);
+  std::vector<Outcome> outcomes = run_together_under(settings.contract, candidate, problems, own);
   std::vector<Call> calls;
   for (std::size_t i = 0; i < given.size(); ++i) {
     if (settings.log != nullptr) settings.log->add({problems[i], own}, outcomes[i]);
@@ -156,7 +171,7 @@ std::vector<Call> Trial::attempt_together(const Step& step, const std::vector<Su
 Call Trial::attempt_in_fresh_process(const Step& step) {
   const Conditions conditions = scheduled({});
   const auto fresh = settings.start_anew();
-  return note_call(step, problem, &subject, conditions, fresh->run(problem, conditions));
+  return note_call(step, problem, &subject, conditions, run_under(settings.contract, *fresh, problem, conditions));
 }
 
 }  // namespace losscheck

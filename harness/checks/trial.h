@@ -16,6 +16,7 @@ constexpr int runs_per_process = 8;
 
 struct TrialSettings {
   Tolerance tolerance;
+  Contract contract{};   ///< All of it: what the candidate declares, and what the command line adds.
   Promises promises{};   ///< Those that are made for the candidate, beside its own.
   Starter start_anew{};  ///< Null if the candidate cannot be started anew.
   std::uint64_t seed = 0;
@@ -26,6 +27,8 @@ struct TrialSettings {
   std::vector<PastCall> earlier_calls{};  ///< Made before the baseline, and not judged.
   CallLog* log = nullptr;                 ///< Gets every call, unless it is null.
 };
+
+constexpr const char* plain_call_id = "as_given";
 
 /// One of the calls that a check makes.
 struct Step {
@@ -61,6 +64,7 @@ struct Flagged {
 /// finding and the check goes on, so that a known fault hides no other.
 class Trial {
  public:
+  /// Its subject is `given`, adapted to the contract.
   Trial(Subject& given, Candidate& judged, TrialSettings asked);
 
   /// The plain call that every check starts from. Made once.
@@ -96,9 +100,9 @@ class Trial {
   /// For a change that must not matter: accurate, and the bits of `earlier` too if those are promised.
   /// Returns true if the bits are the same.
   bool require_unchanged(const Call& call, const Subject& source, const Arrays& earlier);
-  /// Stores a finding, unless one with the same symptoms is stored already.
+  /// Stores a finding, unless one with the same symptoms is stored already. By default its pattern is its kind's.
   void flag(const Call& call, FindingKind kind, const std::string& message, Symptoms symptoms = {},
-            const Arrays& repeated = {});
+            const Arrays& repeated = {}, const std::optional<Pattern>& pattern = {});
 
   /// The outputs as they are judged: with other people's conventions tolerated, and without the errors of `repeated`.
   [[nodiscard]] Arrays judged_outputs(Subject& given, const Arrays& outputs, const Arrays& repeated = {}) const;
@@ -108,6 +112,7 @@ class Trial {
   [[nodiscard]] bool is_promised(Promise promise) const {
     return candidate.traits().promises.contains(promise) || settings.promises.contains(promise);
   }
+  [[nodiscard]] bool assumes(Assumption assumption) const { return settings.contract.assumes(assumption); }
 
   Subject& subject;
   const Problem& problem;
@@ -122,6 +127,8 @@ class Trial {
 
  private:
   [[nodiscard]] Conditions scheduled(Conditions conditions) const;
+  /// Like `ask`, but a problem that the contract assumes away is unsupported.
+  [[nodiscard]] Outcome ask_about(Subject& given, const Conditions& conditions);
   [[nodiscard]] bool answers_a_plain_problem(const Problem& like);
   [[nodiscard]] bool has_promised_an_answer(const Problem& given, const Conditions& conditions) const;
   /// Decides whether a refusal is `unsupported` or an error, and throws if it means that nothing can be tested.

@@ -6,6 +6,7 @@
 #include "cases/errors.h"
 #include "cases/transform.h"
 #include "harness/candidates/built_in.h"
+#include "harness/candidates/conversion.h"
 #include "harness/commands/commands.h"
 #include "harness/running/environment.h"
 #include "reports/text.h"
@@ -124,13 +125,15 @@ struct Result {
 };
 
 Result measure(Subject& subject, Candidate& candidate, const Arguments& arguments) {
-  Trial trial(subject, candidate, {.tolerance = tolerance_for(candidate, {}, std::nullopt)});
-  const Judgement judgement = judge(trial, {"accuracy", "pipeline"}, false);
+  const Contract contract = candidate.contract_for(subject.problem.op, arguments.selection.contract);
+  Trial trial(subject, candidate,
+              {.tolerance = tolerance_for(candidate, {}, contract, std::nullopt), .contract = contract});
+  const Judgement judgement = judge(trial, {.only = {"accuracy", "pipeline"}}, false);
   Result result{&candidate, judgement.record.verdict, judgement.record.route, {{}, 0, judgement.record.note}};
   if (result.verdict == Verdict::diverged)
     result.timing.note = "wrong, so not timed: " + id_of(judgement.findings[0].kind);
   if (result.verdict == Verdict::pass || result.verdict == Verdict::inconclusive) {
-    result.timing = candidate.time(subject.problem, arguments.seconds > 0 ? arguments.seconds : 0.3);
+    result.timing = time_under(contract, candidate, subject.problem, arguments.seconds > 0 ? arguments.seconds : 0.3);
   }
   std::ranges::sort(result.timing.seconds);
   return result;
@@ -238,6 +241,7 @@ int bench_command(const Arguments& arguments) {
   if (!arguments.json.empty()) require_writable(std::filesystem::path(arguments.json).parent_path());
   Bench bench(arguments);
   for (const BenchShape& shape : shapes) {
+    if (!arguments.selection.takes(shape.recipe.op)) continue;
     for (const Dtype dtype : dtypes) bench.run(shape, dtype);
   }
   return bench.finish();

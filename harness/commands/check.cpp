@@ -76,11 +76,28 @@ Job job_for(const Side& side, Selection selection) {
   });
   const bool has_budget = is_report(side.document) && side.document.attributes.contains("budget");
   if (has_budget && !selection.tolerance) selection.tolerance = parse_tolerance(side.document.text("budget"));
+  if (is_report(side.document)) {
+    // Its problem was adapted and its outputs converted before they were stored, so only this still bears on them.
+    if (side.document.text("contract").find(id_of(Assumption::float32_math)) != std::string::npos)
+      selection.contract.assumptions.insert(Assumption::float32_math);
+  }
   Job job = file_job(selection, side.path, side.dump, side.dump.problem.dtype());
   job.input_hash = fingerprint(std::filesystem::path(side.path));
   job.own_data = holds_own_data(side.document);
   job.selector.insert(job.selector.begin(), {"check", side.path});
   return job;
+}
+
+/// A dump cannot be asked about another problem, so only the words about its answer make sense.
+void require_words_for_dumps(const Contract& contract) {
+  for (const Form form : contract.forms) {
+    if (form != Form::fastemit_gradient_only && form != Form::always_zero_infinity)
+      refuse("--takes ", id_of(form), " does not apply to a dump; say how it was saved with --set");
+  }
+  for (const Assumption assumption : contract.assumptions) {
+    if (assumption != Assumption::float32_math)
+      refuse("--assume ", id_of(assumption), " does not apply to a dump, whose problem is fixed");
+  }
 }
 
 const char* standing(Verdict verdict) {
@@ -116,7 +133,9 @@ std::string comparison(const Side& one, const Side& other, Verdict first, Verdic
 }  // namespace
 
 int check_command(const Arguments& arguments) {
+  require_words_for_dumps(arguments.selection.contract);
   Arguments on_host = arguments;
+  on_host.selection.inputs = arguments.paths;
   on_host.run.placement.device = "cpu";
   Session session(on_host);
   const std::vector<Side> sides = read_sides(arguments.paths, parse_settings(arguments.selection.settings));

@@ -23,6 +23,7 @@ struct Arguments {
   double seconds = 0;
   std::optional<int> count;
   int threads = 0;
+  bool verbose = false;
 };
 
 int run_command(const Arguments& arguments);
@@ -35,6 +36,7 @@ int eval_command(const Arguments& arguments);
 int check_command(const Arguments& arguments);
 int show_command(const Arguments& arguments);
 int shrink_command(const Arguments& arguments);
+int survey_command(const Arguments& arguments);
 int bench_command(const Arguments& arguments);
 int fingerprints_command(const Arguments& arguments);
 

@@ -3,6 +3,7 @@
 
 #include "cases/errors.h"
 #include "cases/transform.h"
+#include "harness/candidates/conversion.h"
 #include "harness/commands/commands.h"
 #include "reports/text.h"
 
@@ -25,7 +26,7 @@ int eval_command(const Arguments& arguments) {
                      resolve_device(arguments.run.placement));
   const Candidate::Traits& traits = candidate->traits();
   if (traits.emulated) print_emulator_notice();
-  Outcome outcome = candidate->run(problem, {});
+  Outcome outcome = run_under(candidate->contract_for(problem.op, selection.contract), *candidate, problem, {});
   if (outcome.is_unsupported() || outcome.kind == Outcome::Kind::not_implemented)
     throw CannotTest(traits.spec + " does not support this problem: " + outcome.message);
   if (outcome.kind == Outcome::Kind::cannot_run) throw CannotTest(outcome.message);

@@ -41,6 +41,12 @@ int list_command(const Arguments& arguments) {
     for (const Check& check : all_checks()) fmt::print("  {:<26} {}\n", check.name, check.description);
     fmt::print("Promises (--promise): {}\n", to_string(all_promises()));
   }
+  if (wanted("contracts")) {
+    fmt::print("Forms (--takes)\n");
+    for (const Form form : all_values<Form>()) fmt::print("  {:<26} {}\n", id_of(form), meaning_of(form));
+    fmt::print("Assumptions (--assume)\n");
+    for (const Assumption one : all_values<Assumption>()) fmt::print("  {:<26} {}\n", id_of(one), meaning_of(one));
+  }
   if (wanted("candidates")) {
     fmt::print("Candidates (--candidate)\n");
     for (const auto& [spec, description] : candidate_list()) fmt::print("  {:<26} {}\n", spec, description);

@@ -57,6 +57,10 @@ class CommandLine {
     for (const std::string& spec : candidates) {
       if (std::ranges::count(candidates, spec) > 1) refuse("--candidate ", spec, " is given twice");
     }
+    for (const auto* names : {&arguments_.selection.checks.only, &arguments_.selection.checks.without}) {
+      for (const std::string& check : *names) std::ignore = find_check(check);
+    }
+    read_contract();
     require_distinct_files(arguments_);
     std::optional<tbb::global_control> threads;
     if (arguments_.threads > 0) {
@@ -77,11 +81,56 @@ class CommandLine {
     return app.add_option(name, list, description)->allow_extra_args(false);
   }
 
+  void read_contract() {
+    Selection& selection = arguments_.selection;
+    Contract& contract = selection.contract;
+    for (const std::string& name : ops_) selection.ops.push_back(op_named(name));
+    if (selection.ops.size() == 1) contract.op = spec(selection.ops.front()).name;
+    for (const std::string& words : forms_) contract.forms.merge(parse_ids<Form>(words));
+    for (const std::string& words : assumptions_) contract.assumptions.merge(parse_ids<Assumption>(words));
+    for (const std::string& argument : function_arguments_) {
+      const std::size_t equals = argument.find('=');
+      if (equals == 0 || equals == std::string::npos) refuse("--arg is '", argument, "'; expected PARAMETER=VALUE");
+      contract.arguments[argument.substr(0, equals)] = argument.substr(equals + 1);
+    }
+    const bool has_users_code = std::ranges::any_of(
+        selection.candidates, [](const std::string& text) { return parse_candidate(text).names_code(); });
+    const bool has_forms = !contract.forms.empty() || !contract.arguments.empty();
+    if (has_forms && !has_users_code && command_ != check_command)
+      refuse("--takes and --arg describe your own function or plug-in, and no --candidate names one");
+  }
+
+  void add_contract(CLI::App& app) {
+    add_list(app, "--takes", forms_,
+             "The form that your code wants, such as log_probs,time_major; see verify list contracts")
+        ->type_name("FORMS");
+    add_list(app, "--assume", assumptions_,
+             "What it need not withstand, such as finite_padding; see verify list contracts")
+        ->type_name("WORDS");
+  }
+
+  void add_ops(CLI::App& app) {
+    add_list(app, "--op", ops_, "Only problems of this op; and the op of a function that has no parameter for it")
+        ->type_name("OP")
+        ->delimiter(',');
+  }
+
   void add_candidates(CLI::App& app) {
-    Placement& placement = arguments_.run.placement;
-    add_list(app, "--candidate", arguments_.selection.candidates, "What to run; see verify list")->type_name("SPEC");
+    add_list(app, "--candidate", arguments_.selection.candidates,
+             "What to run: a library, [torch:|jax:]FILE.py:FUNCTION, MODULE:FUNCTION likewise, or LIBRARY.so; see "
+             "verify list candidates")
+        ->type_name("SPEC");
+    add_ops(app);
+    add_contract(app);
+    add_list(app, "--arg", function_arguments_, "What a function's parameter gets: one of our names, or a constant")
+        ->type_name("PARAMETER=VALUE");
     add_list(app, "--dtype", arguments_.selection.dtypes, "float32, float64, float16 or bfloat16, separated by commas")
         ->delimiter(',');
+    add_placement(app);
+  }
+
+  void add_placement(CLI::App& app) {
+    Placement& placement = arguments_.run.placement;
     app.add_option("--device", placement.device, "auto, cuda, cuda:N, or cpu (for our kernels, the emulator)");
     app.add_flag("--exclusive", placement.exclusive,
                  "One process at a time on the device (default: if the card is in exclusive-process mode)");
@@ -102,6 +151,7 @@ class CommandLine {
   }
 
   void add_results(CLI::App& app) {
+    app.add_flag("-v,--verbose", arguments_.verbose, "Print every row and every remark, even for a suite");
     app.add_option("--baseline", arguments_.baseline,
                    "An earlier run's JSON results: whatever passed there must pass now")
         ->type_name("FILE");
@@ -120,7 +170,10 @@ class CommandLine {
   }
 
   void add_checks(CLI::App& app) {
-    add_list(app, "--check", arguments_.selection.checks, "Run only these checks; see verify list")
+    add_list(app, "--check", arguments_.selection.checks.only, "Run only these checks; see verify list")
+        ->type_name("NAME")
+        ->delimiter(',');
+    add_list(app, "--skip-check", arguments_.selection.checks.without, "Leave out these checks")
         ->type_name("NAME")
         ->delimiter(',');
     add_list(app, "--promise", promises_, "Hold the candidates to more; see verify list")
@@ -175,6 +228,7 @@ class CommandLine {
         add_command("check", "Judge the outputs stored in a dump; with two, say which side is wrong", check_command);
     check.add_option("FILE", arguments_.paths)->required()->expected(1, 2);
     add_settings(check);
+    add_contract(check);
     add_reports(check);
 
     CLI::App& show = add_command("show", "Explain a report, or a folder of them", show_command);
@@ -205,9 +259,9 @@ class CommandLine {
 
   void add_tool_commands() {
     CLI::App& list = add_command("list", "Show the cases, checks and candidates", list_command);
-    list.add_option("WHAT", arguments_.paths, "Only this: cases, checks or candidates")
+    list.add_option("WHAT", arguments_.paths, "Only this: cases, checks, contracts or candidates")
         ->expected(1)
-        ->check(CLI::IsMember({"cases", "checks", "candidates"}));
+        ->check(CLI::IsMember({"cases", "checks", "contracts", "candidates"}));
     add_cases(list);
 
     CLI::App& fuzz = add_command("fuzz", "Judge random problems, biased to edges", fuzz_command);
@@ -218,6 +272,17 @@ class CommandLine {
     add_candidates(fuzz);
     add_checks(fuzz);
     add_reports(fuzz);
+
+    CLI::App& survey = add_command("survey", "Show what each installed library can be trusted with", survey_command);
+    add_list(survey, "--candidate", arguments_.selection.candidates,
+             "Only this library (default: all that are installed)")
+        ->type_name("SPEC");
+    add_ops(survey);
+    add_placement(survey);
+    survey.add_option("--out", arguments_.run.out, "The folder for reports (default: divergences)")->type_name("DIR");
+    survey.add_option("--json", arguments_.json, "Write the table as JSON")->type_name("FILE");
+    survey.add_option("--markdown", arguments_.markdown, "Write the table as Markdown")->type_name("FILE");
+    survey.add_option("--html", arguments_.html, "Write the table as a page")->type_name("FILE");
 
     CLI::App& bench = add_command("bench", "Time loss and gradient, side by side", bench_command);
     add_candidates(bench);
@@ -252,6 +317,10 @@ class CommandLine {
   Arguments arguments_;
   Command command_ = run_command;
   std::vector<std::string> promises_;
+  std::vector<std::string> ops_;
+  std::vector<std::string> forms_;
+  std::vector<std::string> assumptions_;
+  std::vector<std::string> function_arguments_;
   std::string budget_;
   std::optional<double> atol_;
   double rtol_ = 0;

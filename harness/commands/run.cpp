@@ -10,6 +10,7 @@
 #include "reports/baseline.h"
 #include "reports/known.h"
 #include "reports/shards.h"
+#include "reports/summary.h"
 #include "reports/text.h"
 
 namespace losscheck {
@@ -24,8 +25,9 @@ std::string configuration_of(const Arguments& arguments, const Placement& placem
   }
   for (const Job& job : jobs) {
     text += fmt::format("\n{} {} {} {} {} {} {} {} {}", job.name, job.seed, job.runs, to_string(job.promises),
-                        facts(job.dtype).name, job.input_hash, job.candidates, job.checks,
+                        facts(job.dtype).name, job.input_hash, job.candidates, job.checks.only,
                         job.tolerance ? to_string(*job.tolerance) : "");
+    text += fmt::format(" {} {}", job.checks.without, job.contract.flags());
   }
   return fingerprint_text(text + fmt::format("{}", arguments.selection.settings));
 }
@@ -51,7 +53,6 @@ int run_command(const Arguments& arguments) {
 
 int fuzz_command(const Arguments& arguments) {
   const Selection& selection = arguments.selection;
-  for (const std::string& check : selection.checks) std::ignore = find_check(check);
   std::vector<Dtype> dtypes{Dtype::float32, Dtype::float32, Dtype::float32, Dtype::float64,
                             Dtype::float64, Dtype::float16, Dtype::bfloat16};
   if (!selection.dtypes.empty()) dtypes.clear();
@@ -63,13 +64,16 @@ int fuzz_command(const Arguments& arguments) {
   if (arguments.seconds > 0) seconds = arguments.seconds;
   const auto start = std::chrono::steady_clock::now();
   int made = 0;
+  std::uint64_t next_seed = selection.seed.value_or(0);
   const auto share = [&](double /*work*/) {
     const double elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     return std::max(elapsed / seconds, arguments.count ? static_cast<double>(made) / *arguments.count : 0);
   };
   const auto next = [&]() -> std::optional<Job> {
     if (made > 0 && share(0) >= 1) return std::nullopt;
-    const std::uint64_t seed = selection.seed.value_or(0) + made++;
+    while (!selection.takes(random_recipe(next_seed).op)) ++next_seed;
+    const std::uint64_t seed = next_seed++;
+    ++made;
     const auto recipe = std::make_shared<const Recipe>(random_recipe(seed));
     Job job = recipe_job(selection, fmt::format("fuzz/{}/{}", spec(recipe->op).name, seed), recipe, seed,
                          Random(seed).pick(dtypes));
@@ -92,7 +96,7 @@ int merge_command(const Arguments& arguments) {
     flag_lost_coverage(run);
   }
   write_results(arguments, run);
-  print_summary(run);
+  fmt::print("{}", summary_text(run, arguments.verbose, arguments.verbose));
   return run.exit_status();
 }
 

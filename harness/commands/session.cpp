@@ -7,6 +7,7 @@
 #include "reports/baseline.h"
 #include "reports/known.h"
 #include "reports/shards.h"
+#include "reports/summary.h"
 
 namespace losscheck {
 
@@ -34,17 +35,16 @@ void Session::add_dump(const std::string& name, std::unique_ptr<Candidate> store
 void Session::judge(const std::vector<Job>& jobs) {
   std::size_t name_width = 0;
   std::size_t candidate_width = 0;
-  double work = 0;
   for (const Job& job : jobs) {
     name_width = std::max(name_width, job.name.size());
-    work += Runner::work_of(job);
     for (const std::string& spec : job.candidates) {
       if (record_.versions.size() > 1 && spec != job.name) candidate_width = std::max(candidate_width, spec.size());
     }
   }
-  auto job = jobs.begin();
-  const auto next = [&] { return job == jobs.end() ? std::nullopt : std::optional(*job++); };
-  run(next, Table(name_width, candidate_width, false), [&](double done) { return done / work; });
+  constexpr std::size_t most_problems_in_table = 100;
+  is_whole_ = arguments_.verbose || (!arguments_.selection.is_suite() && jobs.size() <= most_problems_in_table);
+  run(Table(name_width, candidate_width, is_whole_ ? Table::Rows::all : Table::Rows::none),
+      [&](Table& table) { runner_->run(jobs, table); });
 }
 
 void Session::judge_stream(const std::function<std::optional<Job>()>& next,
@@ -54,22 +54,23 @@ void Session::judge_stream(const std::function<std::optional<Job>()>& next,
   for (const auto& entry : record_.versions) {
     if (record_.versions.size() > 1) candidate_width = std::max(candidate_width, entry.first.size());
   }
-  run(next, Table(name_width, candidate_width, true), progress);
+  is_whole_ = arguments_.verbose;
+  run(Table(name_width, candidate_width, is_whole_ ? Table::Rows::failures : Table::Rows::none),
+      [&](Table& table) { runner_->run(next, table, progress); });
 }
 
-void Session::run(const std::function<std::optional<Job>()>& next, Table table,
-                  const std::function<double(double)>& progress) {
+void Session::run(Table table, const std::function<void(Table&)>& work) {
   if (record_.emulated)
     print_emulator_notice();
   else if (record_.environment.contains("gpu"))
     fmt::print("Running on {}: {}\n", placement().device, record_.environment.at("gpu"));
   try {
-    runner_->run(next, table, progress);
-    table.flush();
+    work(table);
+    table.close();
   } catch (const std::exception&) {
     // What was found before the failure is still shown and, if it can be, saved.
-    table.flush();
-    if (!record_.trials.empty()) print_summary(record_);
+    table.close();
+    if (!record_.trials.empty()) fmt::print("{}", summary_text(record_, is_whole_, arguments_.verbose));
     save();
     throw;
   }
@@ -84,7 +85,7 @@ int Session::finish() {
   }
   record_.complete = true;
   save();
-  print_summary(record_);
+  fmt::print("{}", summary_text(record_, is_whole_, arguments_.verbose));
   return record_.exit_status();
 }
 

@@ -15,7 +15,7 @@ class Session {
 
   /// Judges the jobs of this shard.
   void judge(const std::vector<Job>& jobs);
-  /// Judges jobs until `next` gives none, and shows only the failures.
+  /// Judges jobs until `next` gives none, and shows only the failures, if any rows.
   void judge_stream(const std::function<std::optional<Job>()>& next, const std::function<double(double)>& progress);
   /// Writes the results, prints the summary, and returns the exit status.
   int finish();
@@ -24,10 +24,12 @@ class Session {
   [[nodiscard]] const Placement& placement() const { return arguments_.run.placement; }
 
  private:
-  void run(const std::function<std::optional<Job>()>& next, Table table, const std::function<double(double)>& progress);
+  /// Does `work`, which fills the table.
+  void run(Table table, const std::function<void(Table&)>& work);
   void save() const;
 
   Arguments arguments_;
+  bool is_whole_ = true;  ///< It prints the table and all of the summary.
   RunRecord record_;
   std::optional<Runner> runner_;
 };

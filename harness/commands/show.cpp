@@ -30,9 +30,6 @@ int show_folder(const std::filesystem::path& folder, const std::filesystem::path
     }
   }
   if (entries.empty()) refuse(folder.string(), ": it holds no reports");
-  std::ranges::stable_sort(entries, {}, [](const IndexEntry& entry) {
-    return Document{entry.attributes, {}, {}}.text("pattern");
-  });
   if (!index.empty()) replace_file(index, html_index(entries));
   return status;
 }

@@ -23,7 +23,9 @@ class Oracle {
  public:
   Oracle(const Job& job, const Placement& placement)
       : candidate(make_candidate(parse_candidate(job.candidates[0]), placement)),
-        settings{.tolerance = tolerance_for(*candidate, job.promises, job.tolerance),
+        settings{.tolerance = tolerance_for(*candidate, job.promises, candidate->contract_for(job.op, job.contract),
+                                            job.tolerance),
+                 .contract = candidate->contract_for(job.op, job.contract),
                  .promises = job.promises,
                  .start_anew = starter_of(parse_candidate(job.candidates[0]), placement),
                  .seed = job.seed,
@@ -80,7 +82,7 @@ class Oracle {
     return std::nullopt;
   }
 
-  std::vector<std::string> checks_;
+  CheckChoice checks_;
   std::optional<FindingKind> kind_;
   int attempts_ = 1;
 };
@@ -90,18 +92,18 @@ class Oracle {
 int shrink_command(const Arguments& arguments) {
   const std::string& path = arguments.paths[0];
   const Selection& selection = arguments.selection;
-  if (selection.candidates.size() > 1 || selection.dtypes.size() > 1 || selection.checks.size() > 1)
+  if (selection.candidates.size() > 1 || selection.dtypes.size() > 1 || selection.checks.only.size() > 1)
     refuse("verify shrink takes one candidate, dtype and check");
   require_writable(std::filesystem::path(arguments.output).parent_path());
   const Job job = file_jobs(selection, path).front();
-  if (job.checks.empty()) refuse(path, ": this is not a report; say which check fails with --check");
+  if (job.checks.only.empty()) refuse(path, ": this is not a report; say which check fails with --check");
   const Placement placement = resolve_device(arguments.run.placement);
 
   Oracle oracle(job, placement);
   const Problem original = job.make();
   if (!oracle.calibrate(original))
     throw CannotTest(fmt::format("{} does not fail {} on {}, so there is nothing to shrink", job.candidates[0],
-                                 job.checks[0], path));
+                                 job.checks.only[0], path));
   const Problem smallest =
       shrink(original, [&](const Problem& problem) { return oracle.failure(problem, false).has_value(); });
   const std::optional<Finding> finding = oracle.failure(smallest, true);
@@ -114,11 +116,14 @@ int shrink_command(const Arguments& arguments) {
   ReportHeading heading{
       .origin = origin, .own_data = job.own_data, .environment = environment_with(traits.environment)};
   heading.promises = to_string(job.promises);
+  heading.contract = oracle.settings.contract;
+  heading.asked = job.contract;
   heading.replay.runs = std::max(oracle.runs_needed(), untried_replay(*finding).runs);
   for (const PastCall& call : job.earlier_calls) heading.replay.earlier_calls.push_back(to_document(call));
   std::vector<std::string> command{"verify", "--input", arguments.output};
-  std::ranges::copy(judging_arguments(origin, job.checks[0], heading.replay.runs, placement),
+  std::ranges::copy(judging_arguments(origin, job.checks.only[0], heading.replay.runs, placement),
                     std::back_inserter(command));
+  std::ranges::copy(job.contract.flags(), std::back_inserter(command));
   heading.reproduce = shell_command(command);
   const Document report = to_report(*finding, heading, INT64_MAX);
   replace_file(arguments.output, to_hdf5(report));

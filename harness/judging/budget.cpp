@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "cases/errors.h"
+#include "cases/files/document.h"
 #include "cases/transform.h"
 #include "reference/resolution.h"
 
@@ -41,6 +42,7 @@ struct SequenceBudget {
 struct Storage {
   double relative = 0;
   double absolute = 0;
+  double of_terms = 0;  ///< And this share of its magnitude, if a term is rounded before the other is subtracted.
 };
 
 class Derivation {
@@ -53,7 +55,7 @@ class Derivation {
         tolerance_(tolerance),
         sizes_(problem.sizes()),
         stored_(facts(problem.dtype())),
-        working_(working_dtype(problem.dtype())),
+        working_(conditioning.working()),
         unit_roundoff_(facts(working_).unit_roundoff),
         boost_(1 + problem.options.fastemit_lambda) {}
 
@@ -107,6 +109,14 @@ class Derivation {
             .absolute = 2 * unit_roundoff_ + inherited + reference_error};
   }
 
+  /// What our own log-softmax adds, where the candidate takes log-probabilities: each score is rounded, and so are
+  /// the terms of the chain rule. The standard budget has room for that already, unless they are in half precision.
+  [[nodiscard]] double conversion_error(Index b) const {
+    constexpr double chain_rule_roundings = 2;
+    if (!tolerance_.rounds_scores || (!is_strict() && stored_.bytes != 2)) return 0;
+    return stored_.unit_roundoff * (conditioning_.cost(b) + chain_rule_roundings);
+  }
+
   SequenceBudget loss_budget(Index b) {
     const double loss = answer_.outputs.at(names::loss).get(b);
     if (std::isnan(loss)) return {.relative = not_judged, .absolute = not_judged};
@@ -114,8 +124,11 @@ class Derivation {
     if (std::isinf(loss)) return {};
 
     const double drift = is_strict() ? strict_budget(b).loss : conditioning_.drift(b, -loss / boost_);
-    budget_.drift[b] = drift;
     SequenceBudget budget = is_strict() ? strict_budget(b) : standard_budget(b, loss, drift);
+    const double conversion = conversion_error(b);
+    budget_.drift[b] = drift + conversion;
+    budget.loss += conversion;
+    budget.relative += std::expm1(std::min(conversion, largest_drift));
     budget.loss *= boost_;
     if (!reference::may_be_unresolved(answer_, b, conditioning_.cost(b))) return budget;
     budget_.unresolved.push_back(b);
@@ -134,7 +147,11 @@ class Derivation {
     if (const auto saved = tolerance_.saved_in_half.find(array.name); saved != tolerance_.saved_in_half.end())
       return {.relative = facts(saved->second).unit_roundoff, .absolute = facts(saved->second).smallest};
     const int roundings = half_precision_roundings(array.role);
-    return {.relative = roundings * stored_.unit_roundoff, .absolute = roundings * stored_.smallest};
+    // torchaudio's CUDA kernel stores the softmax term in the gradient, and then subtracts the occupancy from that.
+    const bool rounds_a_term = roundings > 0 && !is_strict() && array.role == Role::gradient;
+    return {.relative = roundings * stored_.unit_roundoff,
+            .absolute = roundings * stored_.smallest,
+            .of_terms = rounds_a_term ? stored_.unit_roundoff : 0};
   }
 
   [[nodiscard]] static double storage_error(const Storage& storage, double size) {
@@ -188,7 +205,7 @@ class Derivation {
         expected.read(row * columns, values);
         magnitudes.read(row * columns, limits);
         for (Index i = 0; i < columns; ++i) {
-          const double derived = budget.relative * limits[i] + floor;
+          const double derived = (budget.relative + storage.of_terms) * limits[i] + floor;
           const double limit = derived + underflow + storage_error(storage, std::abs(values[i]) + derived);
           limits[i] = takes_fixed ? fixed_budget(values[i]) : limit;
         }
@@ -227,11 +244,15 @@ std::string to_string(const Tolerance& tolerance) {
 Tolerance parse_tolerance(const std::string& text) {
   if (text == "standard" || text == "strict")
     return {text == "strict" ? Tolerance::Kind::strict : Tolerance::Kind::standard};
-  double atol = 0;
-  double rtol = 0;
-  if (std::sscanf(text.c_str(), "atol=%lf,rtol=%lf", &atol, &rtol) != 2)
-    refuse_unknown("budget", text, {"standard", "strict"});
-  return fixed_tolerance(atol, rtol);
+  const auto number_after = [&](const std::string& label) {
+    const std::size_t start = text.find(label);
+    if (start == std::string::npos) refuse_unknown("budget", text, {"standard", "strict"});
+    const std::string rest = text.substr(start + label.size());
+    return Document{
+        .attributes = {{"budget", parse_scalar(rest.substr(0, rest.find(',')))}}, .arrays = {}, .groups = {}}
+        .number("budget");
+  };
+  return fixed_tolerance(number_after("atol="), number_after("rtol="));
 }
 
 Tolerance fixed_tolerance(double atol, double rtol) {

@@ -11,6 +11,8 @@ struct Tolerance {
   double rtol = 0;
   /// The outputs of a dump that were saved in a half precision which the problem does not have.
   std::map<std::string, Dtype> saved_in_half{};
+  /// The candidate gets log-probabilities, which we have rounded to the problem's dtype.
+  bool rounds_scores = false;
 };
 /// "standard", "strict" or "atol=1e-05,rtol=0.001", and back.
 [[nodiscard]] std::string to_string(const Tolerance& tolerance);

@@ -103,7 +103,7 @@ Errors compare(Subject& subject, const Arrays& outputs, const Tolerance& toleran
     if (!outputs.contains(name)) continue;
     const Tensor& got = outputs.at(name);
     if (spec(problem.op).find(name)->role == Role::integer) {
-      errors[name] = compare_ranges(problem, got, expected);
+      errors[name] = compare_ranges(subject, got, expected);
       continue;
     }
     const Dtype due = spec(problem.op).find(name)->dtype(problem.dtype());

@@ -35,7 +35,7 @@ struct ReducedLoss {
 
 /// Accepts any ranges that come from starts which score within rounding of the best, if they leave a path wherever the
 /// reference's do.
-[[nodiscard]] OutputErrors compare_ranges(const Problem& problem, const Tensor& got, const Tensor& expected);
+[[nodiscard]] OutputErrors compare_ranges(const Subject& subject, const Tensor& got, const Tensor& expected);
 
 [[nodiscard]] bool diverges(const Errors& errors);
 

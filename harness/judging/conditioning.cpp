@@ -13,6 +13,11 @@ using Addend = Conditioning::Addend;
 
 constexpr std::size_t bytes_per_group = 40;  ///< A node and its bucket. More is taken if it is needed.
 
+// The CUDA programming guide bounds __logf by 2^-21.41 from 0.5 to 2, and __expf by 2 ulps near 0. Inside
+// log(1 + exp(x)), at most half of the second is left.
+constexpr double fast_log_error = 3.59e-7;
+constexpr double fast_exp_error = 0x1p-23;
+
 /// The error of a sum whose every addition rounds by up to `step`, in units of `step`.
 ///
 /// Addends within one step of each other are rounded alike, so their errors add up. Those of different groups add as
@@ -36,9 +41,10 @@ double correlated_rounding(const std::vector<Addend>& addends, double step) {
 
 }  // namespace
 
-Conditioning::Conditioning(const Problem& problem, bool measure_rounding)
+Conditioning::Conditioning(const Problem& problem, bool measure_rounding, Dtype working)
     : sequences_(problem.sizes().batch),
-      unit_roundoff_(facts(working_dtype(problem.dtype())).unit_roundoff),
+      working_(working),
+      unit_roundoff_(facts(working).unit_roundoff),
       is_probability_(problem.keeps(Law::not_negative)),
       measure_rounding_(measure_rounding) {
   const Lattice& lattice = spec(problem.op).lattice;
@@ -87,7 +93,8 @@ double Conditioning::drift(Index sequence, double log_total) const {
   const double equal_addends = correlated_rounding(own.arcs, step);
   const double log1p_bias = own.steps / steps_per_biased_rounding;
   const double softmax_rounding = roundings_per_softmax * unit_roundoff_ * own.softmax_rounding;
-  return safety_margin * step * (random_walk + equal_addends + log1p_bias) + softmax_rounding;
+  const double fast_math = working_ == Dtype::float32 ? own.steps * (fast_log_error + fast_exp_error) : 0;
+  return safety_margin * step * (random_walk + equal_addends + log1p_bias) + softmax_rounding + fast_math;
 }
 
 }  // namespace losscheck

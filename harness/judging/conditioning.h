@@ -10,7 +10,10 @@ namespace losscheck {
 /// `cost` need `measure_rounding`.
 class Conditioning final : public reference::Observer {
  public:
-  Conditioning(const Problem& problem, bool measure_rounding);
+  /// `working` is the type that the candidate computes in.
+  Conditioning(const Problem& problem, bool measure_rounding, Dtype working);
+
+  [[nodiscard]] Dtype working() const { return working_; }
 
   void arc(Index sequence, double score, double occupancy) override;
   void row(Index sequence, double occupancy, double offset, std::span<const double> probabilities) override;
@@ -20,9 +23,10 @@ class Conditioning final : public reference::Observer {
 
   /// A bound on the error of log Z in any correct log-space implementation:
   ///
-  ///   E = u (1.25 M (sqrt(N) + K + N / 32) + 2 R)
+  ///   E = u (1.25 M (sqrt(N) + K + N / 32) + 2 R) + N F
   ///
-  /// M is the typical size of alpha and beta, K the rounding of equal scores, and R that of the softmaxes.
+  /// M is the typical size of alpha and beta, K the rounding of equal scores, and R that of the softmaxes. F is the
+  /// absolute error of one log(1 + exp(x)) with CUDA's fast float32 functions, which may have one sign throughout.
   [[nodiscard]] double drift(Index sequence, double log_total) const;
 
   /// An absolute error that any transducer's occupancy may have, however small that is:
@@ -53,6 +57,7 @@ class Conditioning final : public reference::Observer {
   };
 
   std::vector<Sequence> sequences_;
+  Dtype working_;
   double unit_roundoff_;
   bool is_probability_;
   bool measure_rounding_;

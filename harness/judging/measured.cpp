@@ -75,7 +75,7 @@ std::optional<Inaccuracy> worst_inaccuracy(const Subject& subject, const Arrays&
 }
 
 std::vector<std::string> describe_nan_sequences(const Subject& subject) {
-  if (subject.is_ordinary()) return {};
+  if (subject.has_finite_losses()) return {};
   const std::vector<double> losses = subject.expected().at(names::loss).values();
   const Problem unpadded = with_padding_values(subject.problem, 0, 0);
   std::vector<std::string> sentences;

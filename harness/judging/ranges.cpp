@@ -9,13 +9,14 @@ namespace losscheck {
 namespace {
 
 /// The starts that rounding could make the best one.
-std::vector<Index> near_best_starts(const Problem& problem, Index width, Index b, Index t) {
+std::vector<Index> near_best_starts(const Subject& subject, Index width, Index b, Index t) {
+  const Problem& problem = subject.problem;
   const std::vector<reference::StartScore> scores = reference::start_scores(problem, width, b, t);
   // Wide enough for a sum of the window, or for the difference of two running sums over the frame.
   double frame_size = 0;
   for (std::size_t s = 0; s < scores.size(); s += width) frame_size += scores[s].size;
-  const double rounding = facts(working_dtype(problem.dtype())).unit_roundoff * (static_cast<double>(width) + 4) *
-                          (frame_size + scores.back().size);
+  const double rounding =
+      facts(subject.working()).unit_roundoff * (static_cast<double>(width) + 4) * (frame_size + scores.back().size);
   const double best = std::ranges::max(scores, {}, &reference::StartScore::score).score;
   std::vector<Index> starts;
   for (Index s = 0; s < std::ssize(scores); ++s) {
@@ -25,13 +26,14 @@ std::vector<Index> near_best_starts(const Problem& problem, Index width, Index b
 }
 
 /// True if some choice among the near-best starts leads to exactly `starts`.
-bool is_reachable(const Problem& problem, const Sizes& sizes, Index b, const std::vector<Index>& starts) {
+bool is_reachable(const Subject& subject, const Sizes& sizes, Index b, const std::vector<Index>& starts) {
+  const Problem& problem = subject.problem;
   const Index step = reference::largest_step(problem.options, sizes.width);
   const Index last = reference::final_start(problem, sizes.width, b);
   std::set<reference::BandState> states{{last, last}};
   for (Index t = sizes.frames - 1; t >= 0; --t) {
     const std::vector<Index> choices =
-        t < problem.frames(b) - 1 ? near_best_starts(problem, sizes.width, b, t) : std::vector{last};
+        t < problem.frames(b) - 1 ? near_best_starts(subject, sizes.width, b, t) : std::vector{last};
     std::set<reference::BandState> earlier;
     for (const reference::BandState& state : states) {
       for (const Index choice : choices) {
@@ -67,7 +69,8 @@ bool is_connected(const Problem& problem, Index width, Index b, const std::vecto
 
 }  // namespace
 
-OutputErrors compare_ranges(const Problem& problem, const Tensor& got, const Tensor& expected) {
+OutputErrors compare_ranges(const Subject& subject, const Tensor& got, const Tensor& expected) {
+  const Problem& problem = subject.problem;
   const Sizes sizes = problem.sizes();
   const Index per_sequence = sizes.frames * sizes.width;
   Tensor allowed(Dtype::float32, expected.shape());
@@ -84,7 +87,7 @@ OutputErrors compare_ranges(const Problem& problem, const Tensor& got, const Ten
       }
       consecutive = consecutive && position == static_cast<double>(starts.back() + i % sizes.width);
     }
-    if (!consecutive || starts == best_starts || !is_reachable(problem, sizes, b, starts)) continue;
+    if (!consecutive || starts == best_starts || !is_reachable(subject, sizes, b, starts)) continue;
     if (is_connected(problem, sizes.width, b, best_starts) && !is_connected(problem, sizes.width, b, starts)) continue;
     for (Index i = b * per_sequence; i < (b + 1) * per_sequence; ++i) accepted.set(i, got.get(i));
   }

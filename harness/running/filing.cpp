@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "harness/candidates/spec.h"
 #include "reports/known.h"
 #include "reports/text.h"
 
@@ -18,6 +19,7 @@ Divergence to_divergence(const Finding& finding) {
           .kind = finding.kind,
           .pattern = finding.diagnosis.pattern,
           .symptoms = finding.symptoms,
+          .excuse = finding.excuse,
           .max_abs_error = largest(finding.errors, &OutputErrors::max_abs),
           .stage = finding.diagnosis.stage};
 }
@@ -33,12 +35,19 @@ Words tolerance_arguments(const std::optional<Tolerance>& asked) {
   return {"--atol", fmt::format("{}", asked->atol), "--rtol", fmt::format("{}", asked->rtol)};
 }
 
+/// The part of the command line's contract that bore on this trial.
+Contract asked_of(const Contract& asked, const TrialRecord& record) {
+  const bool is_users = record.stored || parse_candidate(record.origin.candidate).names_code();
+  return is_users ? asked : Contract{.assumptions = asked.assumptions};
+}
+
 /// `selector` holds the arguments that choose the problem.
 std::string reproduce_command(const Words& selector, const Finding& finding, int runs, const TrialRecord& record,
                               const Job& job, const RunOptions& options) {
   Words command{"verify"};
   append(command, selector);
   if (!record.stored) append(command, judging_arguments(record.origin, finding.check, runs, options.placement));
+  append(command, asked_of(job.contract, record).flags());
   if (!job.promises.empty()) append(command, {"--promise", to_string(job.promises)});
   append(command, tolerance_arguments(job.tolerance));
   // A new fault beside a known one needs the file too, or the command would go on failing once it is mended.
@@ -79,12 +88,15 @@ Words judging_arguments(const Origin& origin, const std::string& check, int runs
 
 FiledReport file_report(const Finding& finding, const Replay& replay, const TrialRecord& record, const Job& job,
                         const Environment& environment, const RunOptions& options) {
-  const ReportHeading heading{.origin = record.origin,
-                              .own_data = job.own_data,
-                              .promises = to_string(job.promises),
-                              .reproduce = reproduce_command(job.selector, finding, replay.runs, record, job, options),
-                              .replay = replay,
-                              .environment = environment};
+  const ReportHeading heading{
+      .origin = record.origin,
+      .own_data = job.own_data,
+      .promises = to_string(job.promises),
+      .contract = asked_of(job.contract, record).with({.forms = record.takes, .assumptions = record.assumes}),
+      .asked = asked_of(job.contract, record),
+      .reproduce = reproduce_command(job.selector, finding, replay.runs, record, job, options),
+      .replay = replay,
+      .environment = environment};
   Document report = to_report(finding, heading, options.max_report_bytes());
   const std::filesystem::path path = write_report(report, options.out);
   if (!replay.earlier_calls.empty()) {

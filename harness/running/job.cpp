@@ -33,6 +33,7 @@ Job base_job(const Selection& selection, const std::string& name, std::uint64_t 
   job.dtype = dtype;
   job.candidates = selection.candidates.empty() ? std::vector<std::string>{"kernels"} : selection.candidates;
   job.checks = selection.checks;
+  job.contract = selection.contract;
   job.tolerance = selection.tolerance;
   job.promises = selection.promises;
   job.runs = selection.runs.value_or(1);
@@ -80,12 +81,16 @@ Selection replay_selection(Selection selection, const Document& report) {
            "to judge the outputs stored in it, use verify check");
   }
   if (selection.candidates.empty()) selection.candidates = {candidate};
-  if (selection.checks.empty()) selection.checks = {find_check(report.text("check")).name};
+  if (selection.checks.only.empty()) selection.checks.only = {find_check(report.text("check")).name};
   if (selection.dtypes.empty()) selection.dtypes = {report.text("dtype")};
   if (!selection.seed) selection.seed = static_cast<std::uint64_t>(std::clamp(report.number("seed"), 0.0, 0x1p53));
   if (!selection.runs) selection.runs = replay_of(report).runs;
   const bool same_candidate = selection.candidates == std::vector{candidate};
-  if (selection.promises.empty() && same_candidate) selection.promises = parse_promises(report.text("promises"));
+  if (selection.promises.empty() && same_candidate) selection.promises = parse_ids<Promise>(report.text("promises"));
+  // The contract also holds for a mended copy of a user's code, but not for a library or our own.
+  const bool is_users_code = std::ranges::all_of(
+      selection.candidates, [](const std::string& spec) { return parse_candidate(spec).names_code(); });
+  if (same_candidate || is_users_code) selection.contract = selection.contract.with(asked_contract(report));
   if (!selection.tolerance && same_candidate && report.attributes.contains("budget"))
     selection.tolerance = parse_tolerance(report.text("budget"));
   return selection;
@@ -193,7 +198,6 @@ std::vector<Job> file_jobs(const Selection& selection, const std::string& path) 
 }
 
 std::vector<Job> plan_jobs(const Selection& selection) {
-  for (const std::string& check : selection.checks) std::ignore = find_check(check);
   if (!selection.settings.empty() && selection.inputs.empty())
     refuse("--set applies to the files of --input, and there are none");
   std::vector<Job> jobs;
@@ -205,11 +209,14 @@ std::vector<Job> plan_jobs(const Selection& selection) {
       std::erase_if(cases, [&](const Case& entry) { return !entry.is_in(suite); });
       if (cases.empty()) refuse("none of the cases asked for is in the suite ", selection.suite);
     }
+    std::erase_if(cases, [&](const Case& entry) { return !selection.takes(entry.recipe.op); });
     require_plannable(selection, cases);
     for (const Case& entry : cases) add_case_jobs(selection, entry, jobs);
   }
   for (const std::string& path : selection.inputs)
     std::ranges::move(file_jobs(selection, path), std::back_inserter(jobs));
+  std::erase_if(jobs, [&](const Job& job) { return !selection.takes(job.op); });
+  if (jobs.empty()) refuse("none of the problems asked for is of an op that --op names");
   return jobs;
 }
 

@@ -6,7 +6,7 @@
 #include "cases/files/problem_file.h"
 #include "cases/generate/catalogue.h"
 #include "harness/candidates/call_log.h"
-#include "harness/judging/budget.h"
+#include "harness/running/judge.h"
 
 namespace losscheck {
 
@@ -26,7 +26,8 @@ struct Job {
   std::vector<std::string> notices;  ///< How its file was read.
 
   std::vector<std::string> candidates;
-  std::vector<std::string> checks;     ///< Empty for the default ones.
+  CheckChoice checks;
+  Contract contract;                   ///< What the command line adds to the candidates' own.
   Promises promises;                   ///< Made for each of the candidates.
   std::optional<Tolerance> tolerance;  ///< By default it follows from the promises.
   int runs = 1;
@@ -51,10 +52,16 @@ struct Selection {
   std::optional<std::uint64_t> seed;
   std::optional<int> seeds;
   std::vector<std::string> candidates;
-  std::vector<std::string> checks;
+  CheckChoice checks;
+  std::vector<Op> ops;  ///< Empty for all.
+  Contract contract;
   std::optional<Tolerance> tolerance;
   std::optional<int> runs;
   Promises promises;
+
+  [[nodiscard]] bool takes(Op op) const { return ops.empty() || std::ranges::count(ops, op) > 0; }
+  /// True if the problems are a whole suite, and not chosen by name.
+  [[nodiscard]] bool is_suite() const { return !suite.empty() || (cases.empty() && inputs.empty()); }
 };
 
 [[nodiscard]] std::vector<Job> plan_jobs(const Selection& selection);

@@ -12,9 +12,11 @@
 namespace losscheck {
 namespace {
 
-std::optional<Skip> reason_to_skip(const Check& check, const Trial& trial, const std::vector<std::string>& names) {
+std::optional<Skip> reason_to_skip(const Check& check, const Trial& trial, const CheckChoice& choice) {
+  const std::vector<std::string>& names = choice.only;
   const Candidate::Traits& traits = trial.candidate.traits();
   if (check.needs_calls && traits.stored) return Skip::stored;
+  if (std::ranges::count(choice.without, check.name) > 0) return Skip::not_asked;
   if (!names.empty()) return std::ranges::count(names, check.name) > 0 ? std::nullopt : std::optional(Skip::not_asked);
   if (check.needs_promise && !trial.is_promised(*check.needs_promise)) return Skip::only_when_named;
   if (trial.subject.cost() > check.largest_cost) return Skip::too_large;
@@ -54,18 +56,18 @@ bool run_check(const Check& check, Trial& trial, bool named) {
   return true;
 }
 
-void run_checks(Trial& trial, const std::vector<std::string>& names, bool with_diagnosis) {
+void run_checks(Trial& trial, const CheckChoice& choice, bool with_diagnosis) {
   bool has_answer = true;
   for (const Check& check : all_checks()) {
     if (!check.applies(trial.problem)) continue;
-    std::optional<Skip> skip = reason_to_skip(check, trial, names);
+    std::optional<Skip> skip = reason_to_skip(check, trial, choice);
     if (!skip && !has_answer) skip = Skip::no_answer;
     if (skip) {
       trial.record.skipped[check.name] = *skip;
       continue;
     }
     const std::size_t found_before = trial.flagged.size();
-    has_answer = run_check(check, trial, !names.empty());
+    has_answer = run_check(check, trial, !choice.only.empty());
     if (with_diagnosis) diagnose_from(trial, found_before);
   }
 }
@@ -98,12 +100,11 @@ std::string reason_for_no_pass(Trial& trial, bool has_only_nan) {
   if (trial.baseline_errors) return "";
   const Call& baseline = trial.baseline();
   const auto unchecked = worst_inaccuracy(trial.subject, baseline.outputs(), trial.errors_of(baseline));
-  return unchecked ? describe(*unchecked, "and --check leaves out accuracy, which would say whether that is a fault")
-                   : "";
+  return unchecked ? describe(*unchecked, "and accuracy is left out, which would say whether that is a fault") : "";
 }
 
 /// Runs the checks, and fills in the record as far as it gets.
-void conduct(Trial& trial, const std::vector<std::string>& checks, bool with_diagnosis) {
+void conduct(Trial& trial, const CheckChoice& checks, bool with_diagnosis) {
   TrialRecord& record = trial.record;
   const Outcome& outcome = trial.baseline().outcome;
   if (outcome.is_unsupported()) {
@@ -141,19 +142,23 @@ Finding printed_notice(const Call& baseline) {
 
 }  // namespace
 
-Tolerance tolerance_for(const Candidate& candidate, const Promises& promised, const std::optional<Tolerance>& asked) {
+Tolerance tolerance_for(const Candidate& candidate, const Promises& promised, const Contract& contract,
+                        const std::optional<Tolerance>& asked) {
   const bool is_strict =
       candidate.traits().promises.contains(Promise::strict_budget) || promised.contains(Promise::strict_budget);
   Tolerance tolerance = asked.value_or(Tolerance{is_strict ? Tolerance::Kind::strict : Tolerance::Kind::standard});
   tolerance.saved_in_half = candidate.traits().saved_in_half;
+  tolerance.rounds_scores = contract.takes(Form::log_probs);
   return tolerance;
 }
 
-Judgement judge(Trial& trial, const std::vector<std::string>& checks, bool with_diagnosis) {
+Judgement judge(Trial& trial, const CheckChoice& checks, bool with_diagnosis) {
   const auto start = std::chrono::steady_clock::now();
   Judgement judgement;
   TrialRecord& record = trial.record;
   record.stored = trial.candidate.traits().stored;
+  record.takes = trial.settings.contract.forms;
+  record.assumes = trial.settings.contract.assumptions;
   const auto cut_short = [&](const std::string& why) {
     record.verdict = Verdict::not_run;
     record.cut_short = true;

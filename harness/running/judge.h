@@ -11,12 +11,17 @@ struct Judgement {
   std::optional<Finding> printed;  ///< A notice, and no divergence.
 };
 
-/// Runs the named checks, or the default ones, and gives the verdict. It does not throw: a failure of the machine cuts
+struct CheckChoice {
+  std::vector<std::string> only{};  ///< Empty for the default ones.
+  std::vector<std::string> without{};
+};
+
+/// Runs the chosen checks, and gives the verdict. It does not throw: a failure of the machine cuts
 /// the trial short, and keeps what was found before it.
-[[nodiscard]] Judgement judge(Trial& trial, const std::vector<std::string>& checks, bool with_diagnosis = true);
+[[nodiscard]] Judgement judge(Trial& trial, const CheckChoice& checks, bool with_diagnosis = true);
 
 /// `asked`, or else strict if that is promised, by the candidate or for it, and standard if not.
-[[nodiscard]] Tolerance tolerance_for(const Candidate& candidate, const Promises& promised,
+[[nodiscard]] Tolerance tolerance_for(const Candidate& candidate, const Promises& promised, const Contract& contract,
                                       const std::optional<Tolerance>& asked);
 
 }  // namespace losscheck

@@ -75,8 +75,10 @@ Starter starter_of(const CandidateSpec& spec, const Placement& placement) {
 
 std::vector<std::pair<std::string, std::string>> candidate_list() {
   std::vector<std::pair<std::string, std::string>> list{
-      {"FILE.py:FUNCTION", "a Python function from NumPy arrays to a dict of outputs"},
-      {"torch:FILE.py:FUNCTION", "a Python function from PyTorch tensors to the loss"},
+      {"FILE.py:FUNCTION", "a Python function from NumPy arrays to the loss and its gradient"},
+      {"torch:FILE.py:FUNCTION", "a function or a class, from PyTorch tensors to the loss"},
+      {"jax:FILE.py:FUNCTION", "a function from JAX arrays to the loss"},
+      {"PACKAGE.MODULE:FUNCTION", "in place of FILE.py:FUNCTION, in any of the three"},
       {"LIBRARY.so", "a plug-in that follows losscheck/plugin.h"}};
   for (const Library& library : libraries()) list.emplace_back(library.name, library.description);
   for (const BuiltIn& built_in : built_ins()) list.emplace_back(built_in.name, built_in.description);

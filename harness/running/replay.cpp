@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "harness/candidates/conversion.h"
 #include "reports/summary.h"
 #include "reports/text.h"
 
@@ -55,13 +56,15 @@ class Search {
  private:
   [[nodiscard]] bool fails(Candidate& candidate) const {
     Trial trial(subject_, candidate, settings_);
-    const Judgement judgement = judge(trial, {finding_.check}, false);
+    const Judgement judgement = judge(trial, {.only = {finding_.check}}, false);
     return !judgement.findings.empty();
   }
 
   [[nodiscard]] bool fails_after(const Calls& calls) const {
     const std::unique_ptr<Candidate> candidate = settings_.start_anew();
-    for (const PastCall& call : calls) std::ignore = candidate->run(call.problem, call.conditions);
+    for (const PastCall& call : calls)
+      std::ignore = run_under(candidate->contract_for(call.problem.op, settings_.contract), *candidate, call.problem,
+                              call.conditions);
     return fails(*candidate);
   }
 
@@ -123,9 +126,11 @@ class Search {
 Replay ReplayFinder::find(Subject& subject, const TrialSettings& settings, const TrialRecord& record,
                           const Finding& finding) {
   constexpr double most_seconds = 30;
-  const std::pair key(finding.check, id_of(finding.diagnosis.pattern));
+  const std::pair key(finding.check,
+                      cause_of(to_string(finding.excuse), id_of(finding.diagnosis.pattern), finding.message) +
+                          to_string(finding.excuse));
   const auto precedent = precedents_.find(key);
-  // The summary shows one example of each check and pattern. Only that is searched in full; the others borrow from it.
+  // The summary shows one example of each cause. Only that is searched in full; the others borrow from it.
   const bool is_example = precedent == precedents_.end() || example_rank(record) < precedent->second.rank;
   Calls needed_by_example;
   if (!is_example) {

@@ -8,9 +8,16 @@
 #include <future>
 
 #include "harness/running/environment.h"
+#include "harness/running/excuse.h"
 #include "reports/known.h"
 
 namespace losscheck {
+namespace {
+
+/// A job's part in the progress bar.
+double work_of(const Job& job) { return job.cost() + small_cost; }
+
+}  // namespace
 
 struct Runner::Prepared {
   Job job;
@@ -23,7 +30,6 @@ void Runner::add_candidate(const std::string& spec, std::unique_ptr<Candidate> c
   record_.emulated |= traits.emulated;
   record_.environment.insert(traits.environment.begin(), traits.environment.end());
   record_.versions[traits.spec] = traits.version;
-  for (const std::string& notice : traits.notices) add_notice(notice);
 
   Entrant& entrant = entrants_[spec];
   if (!traits.reentrant && start_anew) entrant.replays = std::make_unique<ReplayFinder>(options_.max_report_bytes());
@@ -36,7 +42,10 @@ void Runner::add_notice(const std::string& notice) {
 }
 
 TrialSettings Runner::settings_for(const Job& job, const Entrant& entrant) const {
-  return {.tolerance = tolerance_for(*entrant.candidate, job.promises, job.tolerance),
+  const Contract contract = entrant.candidate->contract_for(job.op, job.contract);
+  within(entrant.candidate->traits().spec, [&] { validate(contract); });
+  return {.tolerance = tolerance_for(*entrant.candidate, job.promises, contract, job.tolerance),
+          .contract = contract,
           .promises = job.promises,
           .start_anew = entrant.start_anew,
           .seed = job.seed,
@@ -60,14 +69,17 @@ Judgement Runner::judge_one(Prepared& prepared, const Entrant& entrant) const {
                       .budget = to_string(settings.tolerance),
                       .input_hash = job.input_hash};
   // A known fault of the plain call shows in every other call too, and is left out of them only once it is found.
-  std::vector<std::string> checks = job.checks;
-  if (!checks.empty() && expects_failure(record_.known, origin, "accuracy")) checks.emplace_back("accuracy");
+  CheckChoice checks = job.checks;
+  if (!checks.only.empty() && expects_failure(record_.known, origin, "accuracy")) checks.only.emplace_back("accuracy");
 
   Judgement judgement;
   TrialRecord& record = judgement.record;
   if (prepared.subject) {
     Trial trial(*prepared.subject, *entrant.candidate, settings);
     judgement = judge(trial, checks);
+    record.ordinary = prepared.subject->is_ordinary();
+    for (Finding& finding : judgement.findings)
+      finding.excuse = find_excuse(*prepared.subject, *entrant.candidate, settings, finding);
   } else {
     record.verdict = Verdict::not_run;
     record.cut_short = true;
@@ -88,8 +100,7 @@ Judgement Runner::judge_one(Prepared& prepared, const Entrant& entrant) const {
 Runner::Prepared Runner::prepare(Job job) const {
   Prepared prepared{std::move(job), nullptr, {}};
   const auto wants_standard = [&](const std::string& spec) {
-    return tolerance_for(*entrants_.at(spec).candidate, prepared.job.promises, prepared.job.tolerance).kind !=
-           Tolerance::Kind::strict;
+    return settings_for(prepared.job, entrants_.at(spec)).tolerance.kind != Tolerance::Kind::strict;
   };
   try {
     if (prepared.job.bytes(record_.emulated) > 0.9 * usable_memory()) return prepared;
@@ -139,6 +150,18 @@ void Runner::file_findings(Prepared& prepared, Entrant& entrant, const Judgement
                          record.origin.candidate, file(*judgement.printed, {}).path));
 }
 
+void Runner::suggest_forms(const Job& job, Entrant& entrant, const TrialRecord& record) {
+  const bool has_failed = record.verdict == Verdict::diverged && record.divergences.front().call == plain_call_id;
+  const bool is_users_loss = entrant.candidate->traits().is_users && !record.stored && spec(job.op).is_loss();
+  if (!has_failed || !is_users_loss || !entrant.probed.insert(job.op).second) return;
+  const Contract contract = settings_for(job, entrant).contract;
+  Forms forms = find_missing_forms(*entrant.candidate, contract, job.op, job.dtype);
+  if (forms.empty()) return;
+  forms.insert(job.contract.forms.begin(), job.contract.forms.end());
+  add_notice(fmt::format("{} gets an ordinary {} problem right under --takes {}; if that is what it takes, add it",
+                         record.origin.candidate, record.op, to_string(forms)));
+}
+
 bool Runner::finish(Prepared& prepared, Table& table) {
   for (const std::string& notice : prepared.job.notices) add_notice(notice);
   for (const std::string& spec : prepared.job.candidates) {
@@ -149,9 +172,20 @@ bool Runner::finish(Prepared& prepared, Table& table) {
     TrialRecord& record = record_.trials.emplace_back(std::move(judgement.record));
     file_findings(prepared, entrant, judgement, record);
     table.add(record);
+    for (const std::string& notice : entrant.candidate->notices(settings_for(prepared.job, entrant).contract))
+      add_notice(notice);
+    suggest_forms(prepared.job, entrant, record);
     if (options_.fail_fast && record.verdict == Verdict::diverged) return false;
   }
   return true;
+}
+
+void Runner::run(const std::vector<Job>& jobs, Table& table) {
+  double work = 0;
+  for (const Job& job : jobs) work += work_of(job);
+  auto job = jobs.begin();
+  const auto next = [&] { return job == jobs.end() ? std::nullopt : std::optional(*job++); };
+  run(next, table, [&](double done) { return done / work; });
 }
 
 void Runner::run(const std::function<std::optional<Job>()>& next, Table& table,

@@ -17,9 +17,7 @@ class Runner {
   /// `next` gives jobs until it gives none. `progress` turns the work done so far into a share of the whole.
   void run(const std::function<std::optional<Job>()>& next, Table& table,
            const std::function<double(double)>& progress);
-
-  /// A job's part in the progress bar.
-  [[nodiscard]] static double work_of(const Job& job) { return job.cost() + small_cost; }
+  void run(const std::vector<Job>& jobs, Table& table);
 
  private:
   struct Prepared;
@@ -28,6 +26,7 @@ class Runner {
     Starter start_anew;
     std::unique_ptr<ReplayFinder> replays;  ///< Null if the candidate keeps no state, or cannot be started anew.
     bool has_printed = false;
+    std::set<Op> probed{};  ///< The ops for which other forms have been tried.
   };
 
   [[nodiscard]] Prepared prepare(Job job) const;
@@ -38,6 +37,8 @@ class Runner {
   [[nodiscard]] Replay replay_for(Prepared& prepared, Entrant& entrant, const TrialRecord& record,
                                   const Finding& finding) const;
   void file_findings(Prepared& prepared, Entrant& entrant, const Judgement& judgement, TrialRecord& record);
+  /// If the candidate fails an ordinary problem as it was given, looks for a form in which it passes one.
+  void suggest_forms(const Job& job, Entrant& entrant, const TrialRecord& record);
   void add_notice(const std::string& notice);
 
   RunOptions options_;

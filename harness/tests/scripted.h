@@ -67,7 +67,7 @@ inline TrialRecord try_script(const Script& script, const Setup& setup = {}) {
   Subject subject(case_problem(setup.case_name), true);
   Scripted candidate(script);
   Trial trial(subject, candidate, setup.settings);
-  Judgement judgement = judge(trial, setup.checks);
+  Judgement judgement = judge(trial, {.only = setup.checks});
   judgement.record.origin = {setup.case_name, 0, "scripted", "cpu", "float32", "standard", ""};
   record_findings(judgement.findings, setup.known, judgement.record);
   return judgement.record;

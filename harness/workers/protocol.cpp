@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cases/files/names.h"
+#include "harness/candidates/arrangement.h"
 #include "harness/candidates/buffer.h"
 
 namespace losscheck {
@@ -25,7 +27,11 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Outcome::Kind, {{Outcome::Kind::crash, "crash"},
                                              {Outcome::Kind::cannot_run, "cannot_run"},
                                              {Outcome::Kind::error, "error"},
                                              {Outcome::Kind::out_of_memory, "out_of_memory"}})
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Conditions, layout, poison, side_stream, graph, stages, schedule)
+void to_json(nlohmann::json& json, const Contract& contract) { json = protocol::write_contract(contract); }
+void from_json(const nlohmann::json& json, Contract& contract) { contract = protocol::read_contract(json); }
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Conditions, layout, poison, side_stream, graph, stages, schedule, contract)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, required, wants_list, preset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, parameters, takes_any_name, takes_upstream)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Damage, array, inside)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, peak_bytes, note)
 
@@ -73,36 +79,38 @@ json describe_op(const OpSpec& op) {
     if (output.role == Role::gradient) described["gradients"][output.gradient_of] = output.name;
     if (output.role == Role::stage) described["stages"].push_back(output.name);
   }
-  for (const OpSpec& other : all_ops()) {
-    if (!other.is_loss()) continue;
-    for (const ArraySpec& input : other.inputs) described["inputs_of_any_loss"].push_back(input.name);
-  }
   return described;
 }
 
-json write_problem(const Link& link, const Problem& problem, const Conditions& conditions, Index& offset) {
+/// All but the arrays.
+json describe_problem(const Problem& problem) {
   json options = json::object();
   for (const auto& option : foreign_options(problem))
-    std::visit([&](const auto& value) { options[option.first] = value; }, option.second);
-  const Arrays inputs = with_grad_loss(problem).inputs;
-  json arrays = write_arrays(link, inputs, offset);
-  for (const auto& [name, tensor] : inputs) {
-    const Dtype dtype =
-        is_integer(tensor.dtype()) && conditions.layout == Layout::wide_indices ? Dtype::int64 : tensor.dtype();
-    const Placing placing = placing_for(dtype, tensor.shape(), conditions);
-    arrays[name]["placing"] = {{"dtype", dtype},
-                               {"strides", placing.strides},
-                               {"start", placing.start},
-                               {"bytes", placing.bytes},
-                               {"poison", placing.poison}};
-  }
+    options[option.first] = option_value(problem.options, option.first);
   return {{"op", spec(problem.op).name},
           {"dtype", problem.dtype()},
           {"blank", problem.options.blank},
           {"options", options},
-          {"pipeline_width", spec(problem.op).starts_pipeline ? problem.options.range_width : 0},
-          {"arrays", arrays},
-          {"spec", describe_op(spec(problem.op))}};
+          {"pipeline_width", spec(problem.op).starts_pipeline ? problem.options.range_width : 0}};
+}
+
+json write_python_problem(const Link& link, const Problem& problem, const Conditions& conditions,
+                          const Signature* signature, Index& offset) {
+  json described = describe_problem(problem);
+  Arrays inputs = arranged_inputs(problem, conditions);
+  described["spec"] = describe_op(spec(problem.op));
+  described["arguments"] =
+      signature == nullptr ? json::object() : bind_parameters(*signature, conditions.contract, problem, inputs);
+  described["arrays"] = write_arrays(link, inputs, offset);
+  for (const auto& [name, tensor] : inputs) {
+    const Placing placing = placing_for(tensor.dtype(), tensor.shape(), conditions);
+    described["arrays"][name]["placing"] = {{"strides", placing.strides},
+                                            {"start", placing.start},
+                                            {"bytes", placing.bytes},
+                                            {"poison", placing.poison},
+                                            {"on_host", stays_on_host(name, tensor, conditions)}};
+  }
+  return described;
 }
 
 Problem read_problem(const Link& link, const json& described) {
@@ -110,9 +118,9 @@ Problem read_problem(const Link& link, const json& described) {
   problem.options.blank = described.at("blank");
   problem.options.range_width = described.at("pipeline_width");
   for (const auto& option : described.at("options").items()) {
-    set_option(
-        problem.options, option.key(),
-        option.value().is_string() ? Scalar(option.value().get<std::string>()) : Scalar(option.value().get<double>()));
+    const json& value = option.value();
+    set_option(problem.options, option.key(),
+               parse_scalar(value.is_string() ? value.get<std::string>() : value.dump()));
   }
   return problem;
 }
@@ -124,8 +132,18 @@ std::string line_of(const json& message) { return message.dump(-1, ' ', false, j
 json write_request(const Link& link, const Request& request) {
   json message{{"conditions", request.conditions}, {"timing_seconds", request.timing_seconds}};
   Index offset = 0;
+  for (const Problem& problem : request.problems) {
+    json& described = message["problems"].emplace_back(describe_problem(problem));
+    described["arrays"] = write_arrays(link, with_grad_loss(problem).inputs, offset);
+  }
+  return message;
+}
+
+json write_python_request(const Link& link, const Request& request, const Signature* signature) {
+  json message{{"conditions", request.conditions}, {"timing_seconds", request.timing_seconds}};
+  Index offset = 0;
   for (const Problem& problem : request.problems)
-    message["problems"].push_back(write_problem(link, problem, request.conditions, offset));
+    message["problems"].push_back(write_python_problem(link, problem, request.conditions, signature, offset));
   return message;
 }
 
@@ -156,12 +174,32 @@ std::vector<Outcome> read_outcomes(const Link& link, const json& message) {
     outcomes.push_back({.kind = outcome.at("kind"),
                         .message = outcome.at("message"),
                         .exception = outcome.at("exception"),
+                        .grounds = outcome.value("grounds", ""),
                         .outputs = read_arrays(link, outcome.at("arrays")),
                         .damage = outcome.at("damage"),
                         .route = outcome.at("route")});
   }
   return outcomes;
 }
+
+json write_contract(const Contract& contract) {
+  return {{"op", contract.op},
+          {"takes", to_string(contract.forms)},
+          {"assume", to_string(contract.assumptions)},
+          {"args", contract.arguments}};
+}
+
+Contract read_contract(const json& message) {
+  const std::string op = message.at("op");
+  Contract contract{.forms = parse_ids<Form>(message.at("takes")),
+                    .assumptions = parse_ids<Assumption>(message.at("assume")),
+                    .op = op.empty() ? "" : spec(op_named(op)).name,
+                    .arguments = message.at("args")};
+  validate(contract);
+  return contract;
+}
+
+Signature read_signature(const json& message) { return message; }
 
 json write_timing(const Timing& timing) { return {{"timing", timing}}; }
 

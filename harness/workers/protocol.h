@@ -1,8 +1,6 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
-#include "harness/candidates/candidate.h"
+#include "harness/workers/parameters.h"
 #include "harness/workers/process.h"
 
 /// The messages between `verify` and a worker. docs/architecture.md describes them. Each is one line of JSON, which
@@ -17,11 +15,18 @@ struct Request {
 
 [[nodiscard]] std::string line_of(const nlohmann::json& message);
 
+/// For a worker that is `verify` itself, and arranges the arrays on its own.
 [[nodiscard]] nlohmann::json write_request(const Link& link, const Request& request);
+/// For the Python worker. `signature` is null for an adapter that takes the arrays by our names. Throws Mismatch.
+[[nodiscard]] nlohmann::json write_python_request(const Link& link, const Request& request, const Signature* signature);
 [[nodiscard]] Request read_request(const Link& link, const nlohmann::json& message);
 
 [[nodiscard]] nlohmann::json write_outcomes(const Link& link, const std::vector<Outcome>& outcomes);
 [[nodiscard]] std::vector<Outcome> read_outcomes(const Link& link, const nlohmann::json& message);
+
+[[nodiscard]] nlohmann::json write_contract(const Contract& contract);
+[[nodiscard]] Contract read_contract(const nlohmann::json& message);
+[[nodiscard]] Signature read_signature(const nlohmann::json& message);
 
 [[nodiscard]] nlohmann::json write_timing(const Timing& timing);
 [[nodiscard]] Timing read_timing(const nlohmann::json& message);

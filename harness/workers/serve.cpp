@@ -15,7 +15,8 @@ using protocol::line_of;
 
 nlohmann::json answer(const Link& link, Candidate& candidate, const protocol::Request& request) {
   const std::vector<Problem>& problems = request.problems;
-  if (request.timing_seconds > 0) return protocol::write_timing(candidate.time(problems[0], request.timing_seconds));
+  if (request.timing_seconds > 0)
+    return protocol::write_timing(candidate.time(problems[0], request.conditions, request.timing_seconds));
   const std::vector<Outcome> outcomes = problems.size() == 1
                                             ? std::vector{candidate.run(problems[0], request.conditions)}
                                             : candidate.run_together(problems, request.conditions);
@@ -39,7 +40,11 @@ void serve_as_worker(const Starter& start) {
     return link.send(line_of({{"cannot_test", error.what()}}));
   }
   const Candidate::Traits& traits = candidate->traits();
+  nlohmann::json entries = nlohmann::json::array();
+  for (const Contract& contract : traits.contracts)
+    entries.push_back({{"contract", protocol::write_contract(contract)}});
   link.send(line_of({{"device", traits.device},
+                     {"entries", entries},
                      {"promises", to_string(traits.promises)},
                      {"files", traits.files},
                      {"environment", traits.environment}}));

@@ -26,14 +26,14 @@ const std::string& python_package() {
 std::string python_package_path() { return fmt::format("/proc/self/fd/{}", Process::worker_attachment); }
 
 std::vector<std::string> python_command(const CandidateSpec& spec, const Placement& placement) {
-  if (spec.kind != Kind::library && (spec.function.empty() || !spec.file.ends_with(".py")))
-    refuse("--candidate ", spec.text, ": expected FILE.py:FUNCTION");
+  if (spec.kind != Kind::library && (spec.function.empty() || (spec.file.empty() && spec.module.empty())))
+    refuse("--candidate ", spec.text, ": expected FILE.py:FUNCTION or MODULE:FUNCTION");
   // With -c the working directory is on the path, where a stray torch.py would be run without being named.
   const char* start =
       "import sys; sys.path = [sys.argv.pop(1), *filter(None, sys.path)]; import losscheck_worker.start as start; "
       "start.main()";
-  return {placement.python, "-c",      start,         python_package_path(), id_of(spec.kind),
-          spec.text,        spec.file, spec.function, placement.device};
+  return {placement.python, "-c",      start,       python_package_path(), id_of(spec.kind),
+          spec.text,        spec.file, spec.module, spec.function,         placement.device};
 }
 
 /// The candidate whose worker has an exclusive device. Candidates in workers are called from one thread.
@@ -46,40 +46,22 @@ std::string version_of(const std::vector<std::string>& files, const json& librar
   return fingerprint_text(hashes);
 }
 
-/// A sentence for each parameter of a Python function that no problem has a value for.
-std::vector<std::string> unfilled_parameters(const std::string& name, const json& greeting) {
-  std::vector<std::string> filled = option_names();
-  filled.emplace_back("op");
-  for (const OpSpec& op : all_ops()) {
-    for (const ArraySpec& array : op.inputs) {
-      if (array.gradient_of.empty() || greeting.value("takes_upstream", true)) filled.push_back(array.name);
-    }
-  }
-
-  std::vector<std::string> sentences;
-  for (const std::string parameter : greeting.value("parameters", json::array())) {
-    if (std::ranges::count(filled, parameter) > 0) continue;
-    const std::optional<std::string> meant = near_miss(parameter, filled);
-    sentences.push_back(fmt::format("{}: its parameter {} is never filled{}", name, parameter,
-                                    meant ? "; is it meant to be " + *meant + "?" : ""));
-  }
-  return sentences;
-}
-
 }  // namespace
 
 WorkerCandidate::~WorkerCandidate() {
   if (device_holder == this) device_holder = nullptr;
 }
 
-WorkerCandidate::WorkerCandidate(const CandidateSpec& spec, Placement placement) : placement_(std::move(placement)) {
+WorkerCandidate::WorkerCandidate(const CandidateSpec& spec, Placement placement)
+    : placement_(std::move(placement)), is_python_(spec.kind != Kind::built_in && spec.kind != Kind::plugin) {
   traits_.spec = spec.text;
+  traits_.is_users = spec.names_code();
   if (spec.kind == Kind::library)
     traits_.promises = std::ranges::find(libraries(), spec.text, &Library::name)->promises;
   if (spec.kind == Kind::connection) {
     if (spec.socket < 0) refuse("--candidate ", spec.text, ": expected two descriptors");
     connection_ = Link{Descriptor(spec.socket), Descriptor(spec.memory)};
-  } else if (spec.kind == Kind::built_in || spec.kind == Kind::plugin) {
+  } else if (!is_python_) {
     command_ = {this_program(), "worker", spec.text, placement_.device};
   } else {
     command_ = python_command(spec, placement_);
@@ -105,8 +87,14 @@ json WorkerCandidate::await_greeting() {
 void WorkerCandidate::take_traits(const json& greeting) {
   if (connection_) traits_.spec = greeting.at("name");
   traits_.device = greeting.at("device");
-  traits_.promises.merge(parse_promises(greeting.value("promises", "")));
-  traits_.notices = unfilled_parameters(traits_.spec, greeting);
+  traits_.promises.merge(parse_ids<Promise>(greeting.value("promises", "")));
+  traits_.contracts.clear();
+  signatures_.clear();
+  for (const json& entry : greeting.at("entries")) {
+    traits_.contracts.push_back(
+        within(traits_.spec + ": its contract", [&] { return protocol::read_contract(entry.at("contract")); }));
+    if (entry.contains("signature")) signatures_.push_back(protocol::read_signature(entry.at("signature")));
+  }
   greeting.at("files").get_to(traits_.files);
   greeting.at("environment").get_to(traits_.environment);
   const std::string version = version_of(traits_.files, greeting.value("libraries", json::object()));
@@ -128,6 +116,20 @@ void WorkerCandidate::start() {
   if (placement_.exclusive) device_holder = this;
 }
 
+const Signature* WorkerCandidate::signature_for(const Contract& contract) const {
+  if (signatures_.empty()) return nullptr;
+  const auto own = std::ranges::find(traits_.contracts, contract.op, &Contract::op);
+  return &signatures_[own == traits_.contracts.end() ? 0 : own - traits_.contracts.begin()];
+}
+
+std::vector<std::string> WorkerCandidate::notices(const Contract& contract) const {
+  const Signature* signature = signature_for(contract);
+  if (signature == nullptr || !traits_.is_users) return {};
+  std::vector<std::string> sentences = remarks_on_parameters(*signature, contract);
+  for (std::string& sentence : sentences) sentence.insert(0, traits_.spec + ": ");
+  return sentences;
+}
+
 json WorkerCandidate::ask(const protocol::Request& request) {
   // By default a minute, plus time for a plain Python loop to get through the problems.
   constexpr double least_seconds = 60;
@@ -140,7 +142,9 @@ json WorkerCandidate::ask(const protocol::Request& request) {
   if (request.timing_seconds > 0) seconds *= timing_patience;
 
   if (!process_ && !connection_) start();
-  link().send(protocol::line_of(protocol::write_request(link(), request)));
+  const Signature* signature = signature_for(request.conditions.contract);
+  link().send(protocol::line_of(is_python_ ? protocol::write_python_request(link(), request, signature)
+                                           : protocol::write_request(link(), request)));
   json reply = json::parse(link().receive(connection_ ? std::nullopt : std::optional(seconds)), nullptr, false);
   if (reply.is_discarded()) throw Link::Failure::closed;
   return reply;
@@ -170,6 +174,8 @@ std::vector<Outcome> WorkerCandidate::run_together(const std::vector<Problem>& p
     // After a fault on the device, such as an illegal access, the CUDA context is of no more use.
     const bool has_crashed = std::ranges::count(outcomes, Outcome::Kind::crash, &Outcome::kind) > 0;
     if (has_crashed || reply.value("spoiled", false)) process_.reset();
+  } catch (const Mismatch& mismatch) {
+    outcomes.assign(problems.size(), Outcome::failure(Outcome::Kind::unsupported, mismatch.message));
   } catch (Link::Failure failure) {
     if (connection_) throw CannotTest("the caller closed the connection");
     outcomes.assign(problems.size(), end_failed_worker(failure));
@@ -181,12 +187,12 @@ Outcome WorkerCandidate::run(const Problem& problem, const Conditions& condition
   return run_together({problem}, conditions)[0];
 }
 
-Timing WorkerCandidate::time(const Problem& problem, double seconds) {
+Timing WorkerCandidate::time(const Problem& problem, const Conditions& conditions, double seconds) {
   try {
-    return protocol::read_timing(ask({.problems = {problem}, .conditions = {}, .timing_seconds = seconds}));
+    return protocol::read_timing(ask({.problems = {problem}, .conditions = conditions, .timing_seconds = seconds}));
   } catch (Link::Failure) {
     process_.reset();
-    return {{}, 0, "it crashed or hung"};
+    return {.note = "it crashed or hung"};
   }
 }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +22,51 @@ def _source_file(function: Callable[..., Any]) -> str:
     return str(getattr(getattr(method, "__code__", None), "co_filename", "?"))
 
 
+def _listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, (list, tuple, set)) else [values]
+
+
+def _dtype_name(dtype: Any) -> str:
+    """From a name, or a dtype of NumPy, PyTorch or JAX."""
+    return str(getattr(dtype, "__name__", dtype)).rpartition(".")[2]
+
+
+def _adapter_for(function: Callable[..., Any], autograd: bool, on_jax: bool, device: str) -> tuple[str, Any]:
+    """The prefix that its SPEC would have, and the adapter."""
+    card = device if ":" in device else "cuda:0"
+    if on_jax:
+        import jax
+
+        from losscheck_worker.jax_adapter import JaxFunction
+
+        on_gpu = device.startswith("cuda") or (device == "auto" and jax.default_backend() == "gpu")
+        return "jax:", JaxFunction(function, card if on_gpu else "cpu")
+    if autograd:
+        import torch
+
+        from losscheck_worker.torch_adapter import AutogradFunction
+
+        on_gpu = device.startswith("cuda") or (device == "auto" and torch.cuda.is_available())
+        return "torch:", AutogradFunction([function], card if on_gpu else "cpu")
+    from losscheck_worker.adapter import NumpyFunction
+
+    return "", NumpyFunction(function)
+
+
 def assert_correct(
     function: Callable[..., Any],
     *,
     cases: str | Sequence[str] = (),
     inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
-    dtypes: str | Sequence[str] = (),
+    dtypes: Any = (),
     checks: str | Sequence[str] = (),
+    skip_checks: str | Sequence[str] = (),
+    op: str | Sequence[str] = (),
+    takes: str | Sequence[str] = (),
+    assume: str | Sequence[str] = (),
+    args: Mapping[str, Any] | None = None,
     autograd: bool = False,
+    jax: bool = False,
     device: str = "auto",
     out: str | os.PathLike[str] = "divergences",
     baseline: str | os.PathLike[str] | None = None,
@@ -37,38 +74,38 @@ def assert_correct(
 ) -> None:
     """Raises AssertionError, with the harness's findings, unless `function` passes.
 
-    The function is one that `verify --candidate file.py:function` would take or, with `autograd`, one from PyTorch
-    tensors to the loss. By default it gets the quick suite. `flags` are passed on to `verify`. It runs in this process,
-    so it may be a closure, but a crash or a hang is not contained. It fails wherever `verify` would not exit 0.
-    On a pass it prints the summary, and a parameter that was never filled gets a warning.
+    The function is one that `verify --candidate file.py:function` would take or, with `autograd` or `jax`, one from
+    those arrays to the loss. `op`, `takes`, `assume` and `args` are its contract. By default it gets the quick
+    suite. `flags` are passed on to `verify`. It runs in this process, so it may be a closure, but a crash or a hang is
+    not contained. It fails wherever `verify` would not exit 0. On a pass it prints the summary, and a parameter that
+    was never filled gets a warning.
     """
     import socket
     import subprocess
     import tempfile
     import warnings
 
-    from losscheck_worker.adapter import Adapter, NumpyFunction
     from losscheck_worker.own_code import OwnCode
     from losscheck_worker.serve import serve
 
-    adapter: Adapter = NumpyFunction(function)
-    if autograd:
-        import torch
-
-        from losscheck_worker.torch_adapter import AutogradFunction
-
-        on_gpu = device.startswith("cuda") or (device == "auto" and torch.cuda.is_available())
-        adapter = AutogradFunction(function, (device if ":" in device else "cuda:0") if on_gpu else "cpu")
-
+    prefix, adapter = _adapter_for(function, autograd, jax, device)
+    lists = {
+        "--case": _listed(cases),
+        "--input": [os.fspath(path) for path in _listed(inputs)],
+        "--dtype": [_dtype_name(dtype) for dtype in _listed(dtypes)],
+        "--check": _listed(checks),
+        "--skip-check": _listed(skip_checks),
+        "--op": _listed(op),
+        "--takes": _listed(takes),
+        "--assume": _listed(assume),
+        "--arg": [f"{name}={value}" for name, value in (args or {}).items()],
+    }
     command = [os.fspath(VERIFY), "--device", "cpu", "--out", os.fspath(out), *flags]
-    for flag, values in {"--case": cases, "--input": inputs, "--dtype": dtypes, "--check": checks}.items():
-        command += [
-            f"{flag}={os.fspath(value)}" for value in ([values] if isinstance(values, (str, os.PathLike)) else values)
-        ]
+    command += [f"{flag}={value}" for flag, values in lists.items() for value in values]
     if baseline is not None:
         command += ["--baseline", os.fspath(baseline)]
     file = _source_file(function)
-    name = f"{'torch:' if autograd else ''}{file}:{getattr(function, '__name__', 'function')}"
+    name = f"{prefix}{file}:{getattr(function, '__name__', 'function')}"
 
     near, far = socket.socketpair()
     with (
@@ -90,7 +127,8 @@ def assert_correct(
         output = log.read().strip()
     if harness.returncode == 2:
         raise ValueError(output)
-    summary = output.partition("\n\n")[2] or output
+    has_table = "of budget" in output.partition("\n")[0]
+    summary = output.partition("\n\n")[2] if has_table else output
     if harness.returncode != 0:
         raise AssertionError(summary)
     print(summary)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .buffers import Array, Damage, Placed, find_damage
+from .contract import contract_of
+from .function import Function, outputs_of
 
 
 class NoBackwardError(NotImplementedError):
@@ -25,7 +26,6 @@ class OpSpec:
     gradients: dict[str, str]  # From an input to its gradient.
     upstream: dict[str, str]  # From an output to the input that holds its upstream gradient.
     stages: list[str]
-    inputs_of_any_loss: list[str]
 
 
 @dataclass
@@ -36,6 +36,8 @@ class Call:
     blank: int
     options: dict[str, Any]
     inputs: dict[str, Placed]
+    arguments: dict[str, Any]  # What each parameter of a function gets.
+    forms: list[str]
     pipeline_width: int
     layout: str
     poison: int
@@ -70,8 +72,16 @@ class Timer:
 class Adapter:
     device = "cpu"
     environment: Mapping[str, str] = {}
-    signature = inspect.Signature()  # Of a user's function.
-    takes_upstream = True  # Whether such a function gets `grad_loss` and the like.
+    version = ""  # Of a library.
+    functions: Sequence[Function] = ()  # One, or one for each op. Without any, it takes the arrays by our names.
+    takes_upstream = False  # Whether its functions get `grad_loss` and the like.
+
+    def describe(self) -> list[dict[str, Any]]:
+        """Its contracts, each with the signature that it is for."""
+        return [one.describe(self.takes_upstream) for one in self.functions] or [{"contract": contract_of(self)}]
+
+    def function_for(self, call: Call) -> Function:
+        return next((one for one in self.functions if one.contract["op"] == call.op), self.functions[0])
 
     def run(self, call: Call) -> Result:
         """Raises NotImplementedError for what it does not support."""
@@ -93,32 +103,11 @@ def wall_seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def is_named(parameter: inspect.Parameter) -> bool:
-    return parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-
-
-def call_by_name(
-    function: Callable[..., Any], signature: inspect.Signature, call: Call, arrays: Mapping[str, Any]
-) -> Any:
-    """Passes what the function has parameters for. An option that it cannot take makes the problem unsupported."""
-    parameters = signature.parameters
-    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    arguments = {"op": call.op, "blank": call.blank, **arrays, **call.options}
-    for name in arguments:
-        if not takes_all and name not in parameters:
-            raise NotImplementedError(f"it takes no {name}")
-    for name, parameter in parameters.items():
-        if name not in arguments and parameter.default is parameter.empty and is_named(parameter):
-            if name not in call.spec.inputs_of_any_loss:
-                raise NotImplementedError(f"it requires {name}, which is not always given")
-            arguments[name] = None
-    return function(**arguments)
-
-
 class NumpyFunction(Adapter):
+    takes_upstream = True
+
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.signature = inspect.signature(function)
+        self.functions = [Function(function)]
 
     def run(self, call: Call) -> Result:
         if call.dtype == "bfloat16":
@@ -127,17 +116,18 @@ class NumpyFunction(Adapter):
             raise NotImplementedError("this layout")
         watched = call.inputs if call.poison else {}
         before = {name: dataclasses.replace(placed, block=placed.block.copy()) for name, placed in watched.items()}
-        returned = call_by_name(
-            self.function, self.signature, call, {name: placed.view() for name, placed in call.inputs.items()}
+        returned = self.function_for(call)(
+            call.arguments, {name: placed.view() for name, placed in call.inputs.items()}
         )
-        if not isinstance(returned, Mapping):
+        if not isinstance(returned, (Mapping, tuple)):
             raise TypeError(
                 f"the function returned {type(returned).__name__}; expected a dict such as {{'loss': ..., 'grad': ...}}"
+                " or the pair (loss, grad)"
             )
+        named = outputs_of(returned, ("loss", *call.spec.gradients.values()))
+        route = str(named.pop("route", ""))
         outputs = {
-            str(name): np.asarray(value)
-            for name, value in returned.items()
-            if value is not None and name != "route" and (call.stages or name not in call.spec.stages)
+            name: np.asarray(value) for name, value in named.items() if call.stages or name not in call.spec.stages
         }
         damage = [one for name, placed in before.items() for one in find_damage(name, placed, call.inputs[name].block)]
-        return Result(outputs, str(returned.get("route", "")), damage)
+        return Result(outputs, route, damage)

@@ -30,6 +30,7 @@ class Placed:
     shape: tuple[int, ...]
     strides: list[int]
     offset: int
+    on_host: bool = False  # It stays there, even if the logits are on a device.
 
     def view(self) -> Array:
         element = carrier(self.dtype)
@@ -39,14 +40,13 @@ class Placed:
         return np.ndarray(self.shape, element, self.block, self.offset * element.itemsize, strides)
 
 
-def place(array: Array, placing: dict[str, Any]) -> Placed:
+def place(array: Array, dtype: str, placing: dict[str, Any]) -> Placed:
     """Puts a dense array where the harness says."""
-    element = carrier(placing["dtype"])
-    placed = Placed(array.reshape(-1).view(np.uint8), placing["dtype"], array.shape, placing["strides"], 0)
-    if placing["bytes"] == array.nbytes and element == array.dtype and placed.view().flags.c_contiguous:
+    placed = Placed(array.reshape(-1).view(np.uint8), dtype, array.shape, placing["strides"], 0, placing["on_host"])
+    if placing["bytes"] == array.nbytes and placed.view().flags.c_contiguous:
         return placed
     placed.block = np.full(placing["bytes"], placing["poison"], np.uint8)
-    placed.offset = placing["start"] // element.itemsize
+    placed.offset = placing["start"] // array.itemsize
     placed.view()[...] = array
     return placed
 

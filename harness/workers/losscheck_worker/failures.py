@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import dis
+import linecache
 import traceback
+import types
 from dataclasses import dataclass
 
 from .adapter import Adapter, NoBackwardError
@@ -18,21 +21,41 @@ class Failure:
     message: str
     exception: str = ""
     spoils_process: bool = False
+    grounds: str = ""
 
 
 def is_worker(filename: str) -> bool:
     return "losscheck_worker" in filename
 
 
-def kind_of_refusal(error: NotImplementedError, own: OwnCode) -> str:
-    """A compiled library leaves no frame, so one of the candidate's own counts only if it is at a `raise`."""
+def raising_frame(error: BaseException) -> types.TracebackType | None:
+    """Where Python code raised it on purpose. A compiled library leaves no frame, so it is None for one of those."""
     last = error.__traceback__
     assert last is not None
     while last.tb_next is not None:
         last = last.tb_next
-    code = last.tb_frame.f_code
-    if dis.opname[code.co_code[last.tb_lasti]] != "RAISE_VARARGS":
+    return last if dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS" else None
+
+
+def grounds_of(error: BaseException) -> str:
+    """The source of the `assert` that failed, or of the last condition that led to the `raise`."""
+    frame = raising_frame(error)
+    if frame is None:
+        return ""
+    source = "".join(linecache.getlines(frame.tb_frame.f_code.co_filename))
+    tests = [
+        node.test
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, (ast.Assert, ast.If)) and node.lineno <= frame.tb_lineno <= (node.end_lineno or 0)
+    ]
+    return ast.unparse(tests[-1]) if tests else ""
+
+
+def kind_of_refusal(error: NotImplementedError, own: OwnCode) -> str:
+    frame = raising_frame(error)
+    if frame is None:
         return "not_implemented"
+    code = frame.tb_frame.f_code
     if is_worker(code.co_filename):
         return "unsupported"
     return "refused" if own.holds(code.co_filename) else "not_implemented"
@@ -62,7 +85,7 @@ def kind_of(error: BaseException, adapter: Adapter, own: OwnCode) -> str:
     return "crash" if isinstance(error, SystemExit) or not adapter.is_usable() else "error"
 
 
-def failure_of(error: BaseException, adapter: Adapter, own: OwnCode) -> Failure:
+def failure_of(error: BaseException, adapter: Adapter, own: OwnCode, layout: str) -> Failure:
     is_from_backward = False
     if isinstance(error, NoBackwardError) and error.__cause__ is not None:
         is_from_backward = True
@@ -77,4 +100,5 @@ def failure_of(error: BaseException, adapter: Adapter, own: OwnCode) -> Failure:
     message = f"{name}: {error}\nTraceback (most recent call last):\n{''.join(traceback.format_list(frames))}"
     # An error from CUDA may be sticky, and only an adapter with a device of its own can test that.
     is_from_cuda = adapter.device == "cpu" and "cuda" in f"{type(error).__module__} {name} {error}".lower()
-    return Failure(kind, message.rstrip(), name, spoils_process=kind == "error" and is_from_cuda)
+    grounds = "" if layout == "dense" else grounds_of(error)
+    return Failure(kind, message.rstrip(), name, spoils_process=kind == "error" and is_from_cuda, grounds=grounds)

@@ -11,6 +11,10 @@ from pathlib import Path
 INSTALL_FOLDERS = ("site-packages", "dist-packages")
 
 
+def is_installed(path: Path) -> bool:
+    return any(part in INSTALL_FOLDERS for part in path.parts)
+
+
 class SourceLoader(importlib.machinery.SourceFileLoader):
     """Python trusts cached bytecode while a file has the same size and second, as it may in a bisection."""
 
@@ -21,30 +25,27 @@ class SourceLoader(importlib.machinery.SourceFileLoader):
 class OwnCode:
     """The candidate's file and all in or below its folder, but for the packages that are installed there."""
 
-    def __init__(self, file: Path | None) -> None:
+    def __init__(self, file: Path | None, folder: Path | None = None) -> None:
+        """`folder` is that of its top package, if it is part of one."""
         self.file = None if file is None else file.resolve()
+        self.folder = folder or (self.file.parent if self.file else None)
 
     def holds(self, name: str) -> bool:
-        if self.file is None:
-            return False
         path = Path(name).resolve()
         if path == self.file:
             return True
-        if not path.is_relative_to(self.file.parent) or not path.exists():
+        if self.folder is None or not path.is_relative_to(self.folder) or not path.exists():
             return False
-        below = path.relative_to(self.file.parent).parts
-        is_standard = path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()) and not self.is_installed()
+        below = path.relative_to(self.folder).parts
+        is_standard = path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()) and not is_installed(
+            self.folder
+        )
         return not is_standard and not any(part in INSTALL_FOLDERS for part in below)
-
-    def is_installed(self) -> bool:
-        return self.file is not None and any(part in INSTALL_FOLDERS for part in self.file.parts)
 
     def loaded_files(self) -> list[str]:
         """Those that have been imported so far, extension modules included."""
-        if self.file is None:
-            return []
         files = (vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
-        folder = str(self.file.parent)
+        folder = str(self.folder or self.file)
         return sorted(
             {file for file in files if isinstance(file, str) and file.startswith(folder) and self.holds(file)}
         )

@@ -16,13 +16,30 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Adapter, Call, OpSpec, Result, is_named
+from .adapter import Adapter, Call, OpSpec, Result
 from .buffers import Array, carrier, place, poisoned_heap
 from .failures import Failure, failure_of
 from .own_code import OwnCode
 
 Json = dict[str, Any]
-LIBRARIES = ("numpy", "torch", "torchaudio", "triton", "k2", "fast_rnnt", "jax", "optax", "numba", "cupy")
+LIBRARIES = (
+    "numpy",
+    "torch",
+    "torchaudio",
+    "triton",
+    "k2",
+    "fast_rnnt",
+    "jax",
+    "optax",
+    "numba",
+    "cupy",
+    "nemo",
+    "transformers",
+    "keras",
+    "speechbrain",
+)
+# These switch on an interpreter that stands in for a GPU, and that keeps its state in globals.
+INTERPRETER_SWITCHES = ("TRITON_INTERPRET", "NUMBA_ENABLE_CUDASIM")
 DTYPES = ("float16", "float32", "float64", "int32", "int64")
 
 
@@ -39,9 +56,10 @@ def read_call(memory: int, problem: Json, conditions: Json) -> Call:
     for name, described in problem["arrays"].items():
         array = np.empty(described["shape"], carrier(described["dtype"]))
         transfer(os.preadv, memory, array, described["offset"])
-        inputs[name] = place(array, described["placing"])
-    settings = {name: value for name, value in conditions.items() if name != "schedule"}
-    fields = {name: problem[name] for name in ("op", "dtype", "blank", "options", "pipeline_width")}
+        inputs[name] = place(array, described["dtype"], described["placing"])
+    settings = {name: value for name, value in conditions.items() if name not in ("schedule", "contract")}
+    settings["forms"] = conditions["contract"]["takes"].split(",")
+    fields = {name: problem[name] for name in ("op", "dtype", "blank", "options", "pipeline_width", "arguments")}
     return Call(spec=OpSpec(**problem["spec"]), inputs=inputs, **fields, **settings)
 
 
@@ -61,7 +79,7 @@ def attempt(adapter: Adapter, own: OwnCode, call: Call) -> Result | Failure:
             name: array if name in result.bfloat16 else storable(name, array) for name, array in result.outputs.items()
         }
     except (Exception, SystemExit) as error:
-        return failure_of(error, adapter, own)
+        return failure_of(error, adapter, own, call.layout)
     return result
 
 
@@ -108,7 +126,7 @@ def answer(adapter: Adapter, own: OwnCode, memory: int, request: Json) -> Json:
         outcome: Json = {"kind": "computed", "message": "", "exception": "", "damage": [], "route": "", "arrays": {}}
         outcomes.append(outcome)
         if isinstance(result, Failure):
-            outcome.update(kind=result.kind, message=result.message, exception=result.exception)
+            outcome.update(kind=result.kind, message=result.message, exception=result.exception, grounds=result.grounds)
             continue
         outcome.update(damage=result.damage, route=result.route)
         for name, array in result.outputs.items():
@@ -126,14 +144,18 @@ def serve(adapter: Adapter, own: OwnCode, name: str, link: socket.socket, memory
         for library in LIBRARIES
         if library in sys.modules
     }
+    entries = adapter.describe()
+    if any(os.environ.get(switch) == "1" for switch in INTERPRETER_SWITCHES):
+        for entry in entries:
+            entry["contract"]["assume"] += ",single_thread"
+    version = {"library_version": adapter.version} if adapter.version else {}
     greeting = {
         "name": name,
         "device": adapter.device,
-        "parameters": [name for name, parameter in adapter.signature.parameters.items() if is_named(parameter)],
-        "takes_upstream": adapter.takes_upstream,
+        "entries": entries,
         "files": own.loaded_files(),
         "libraries": libraries,
-        "environment": {**libraries, "python": platform.python_version(), **adapter.environment},
+        "environment": {**libraries, **version, "python": platform.python_version(), **adapter.environment},
     }
     libc = ctypes.CDLL(None)
     with link.makefile("rb") as requests, contextlib.suppress(ConnectionError):

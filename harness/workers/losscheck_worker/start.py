@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import faulthandler
-import importlib.util
 import json
 import os
 import resource
@@ -12,23 +11,18 @@ import signal
 import socket
 import sys
 import traceback
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .own_code import OwnCode, SourceLoader
+from .function import BadInputError
+from .loading import load_function
+from .own_code import OwnCode
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from .adapter import Adapter
 
 SOCKET, MEMORY, PACKAGE = 3, 4, 6
 PR_SET_PDEATHSIG = 1
-PACKAGES = {"jax": "optax", "k2": "fast_rnnt", "losscheck": "PATH_TO_THE_LOSSCHECK_CHECKOUT"}
-
-
-class BadInputError(Exception):
-    """The SPEC names no usable function."""
+PACKAGES = {"k2": "fast_rnnt", "nemo": "'nemo_toolkit[asr]'", "losscheck": "PATH_TO_THE_LOSSCHECK_CHECKOUT"}
 
 
 def show_only(device: str) -> None:
@@ -39,46 +33,38 @@ def show_only(device: str) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = index if visible is None else visible.split(",")[int(index)]
 
 
-def load_function(file: str, name: str) -> Callable[..., Any]:
-    path = Path(file)
-    if not path.is_file():
-        raise BadInputError(f"{file}: no such file")
-    module_name = path.stem if path.stem not in sys.modules else f"losscheck_candidate_{path.stem}"
-    source = str(path.resolve())
-    found = importlib.util.spec_from_file_location(module_name, source, loader=SourceLoader(module_name, source))
-    assert found is not None and found.loader is not None
-    module = sys.modules[module_name] = importlib.util.module_from_spec(found)
-    sys.path.insert(0, str(path.resolve().parent))
-    found.loader.exec_module(module)
-    function: Callable[..., Any] | None = getattr(module, name, None)
-    if not callable(function):
-        known = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module_name]
-        raise BadInputError(f"{file} has no function '{name}'; it defines: {', '.join(known) or 'nothing'}")
-    return function
-
-
-def make_adapter(kind: str, spec: str, file: str, function: str, device: str) -> Adapter:
-    if kind == "numpy_function":
-        from .adapter import NumpyFunction
-
-        show_only(device)
-        return NumpyFunction(load_function(file, function))
+def function_adapter(kind: str, file: str, module: str, name: str, device: str) -> tuple[Adapter, OwnCode]:
     if kind == "torch_function":
         from .torch_adapter import AutogradFunction
 
-        return AutogradFunction(load_function(file, function), device)
-    if spec == "optax":
-        from .optax_adapter import OptaxAdapter
+        function, own = load_function(file, module, name)
+        return AutogradFunction([function], device), own
+    if kind == "jax_function":
+        from .jax_adapter import JaxFunction, choose_device
 
-        return OptaxAdapter(device)
+        choose_device(device)  # Before the user's module makes an array.
+        function, own = load_function(file, module, name)
+        return JaxFunction(function, device), own
+    from .adapter import NumpyFunction
+
+    show_only(device)
+    function, own = load_function(file, module, name)
+    return NumpyFunction(function), own
+
+
+def library_adapter(name: str, device: str) -> Adapter:
+    if name in ("optax", "keras"):
+        from .jax_libraries import JAX_LIBRARIES
+
+        return JAX_LIBRARIES[name](device)
     from .torch_libraries import LIBRARIES
 
-    return LIBRARIES[spec](device)
+    return LIBRARIES[name](device)
 
 
 def main() -> None:
     """The arguments are the SPEC, as the harness has parsed it, and the device."""
-    kind, spec, file, function, device = sys.argv[1:]
+    kind, spec, file, module, function, device = sys.argv[1:]
     del sys.argv[1:]
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -86,12 +72,15 @@ def main() -> None:
     for descriptor in (SOCKET, MEMORY, PACKAGE):
         os.set_inheritable(descriptor, False)
     link = socket.socket(fileno=SOCKET)
-    own = OwnCode(Path(file) if file else None)
-    own.bypass_bytecode_cache()
+    if device == "cpu":
+        os.environ["JAX_PLATFORMS"] = "cpu"
     try:
         from .serve import serve
 
-        adapter = make_adapter(kind, spec, file, function, device)
+        if kind == "library":
+            adapter, own = library_adapter(spec, device), OwnCode(None)
+        else:
+            adapter, own = function_adapter(kind, file, module, function, device)
     except BadInputError as error:
         refusal = {"bad_input": str(error)}
     except ModuleNotFoundError as error:

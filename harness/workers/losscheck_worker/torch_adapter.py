@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .adapter import Adapter, Call, NoBackwardError, Result, Timer, call_by_name, wall_seconds
+from .adapter import Adapter, Call, NoBackwardError, Result, Timer, wall_seconds
 from .buffers import Array, Placed, find_damage
+from .function import Function, outputs_of
 
 Tensors = dict[str, Tensor]
 CACHE_BYTES = 256 << 20
@@ -83,18 +83,18 @@ class TorchAdapter(Adapter):
             if call.layout == "far_indices"
             else None
         )
-        index_device = "cpu" if call.layout == "host_indices" else far or self.device
+
+        def place_of(placed: Placed) -> str:
+            if placed.on_host:
+                return "cpu"
+            return far if far and placed.dtype.startswith("int") else self.device
+
         blocks = {
-            name: torch.from_numpy(placed.block).to(
-                index_device if placed.dtype.startswith("int") else self.device, copy=True
-            )
-            for name, placed in call.inputs.items()
+            name: torch.from_numpy(placed.block).to(place_of(placed), copy=True) for name, placed in call.inputs.items()
         }
         if call.side_stream and self.device != "cpu":
             # The logits arrive late, so that work on another stream would find NaN in their place.
-            name = next(
-                name for name, placed in call.inputs.items() if placed.dtype == call.dtype and name != "grad_loss"
-            )
+            name = next(iter(call.spec.gradients or ["blank_occupancy"]))
             late = torch.full_like(blocks[name], 0xFF)
             torch.cuda.current_stream().synchronize()
             torch.cuda._sleep(2_000_000)  # type: ignore[no-untyped-call]
@@ -112,6 +112,8 @@ class TorchAdapter(Adapter):
     def differentiate(self, call: Call, tensors: Tensors, timing: bool) -> Tensors:
         leaves = {name: tensors[name].detach().requires_grad_() for name in call.spec.gradients}
         tensors = {**tensors, **leaves}
+        if timing and "log_probs" in call.forms:  # Training pays for it, and a loss on logits has it inside.
+            tensors["logits"] = tensors["logits"].log_softmax(-1)
         outputs = (
             self.pipeline(call, tensors) if timing and call.pipeline_width else self.forward(call, tensors, timing)
         )
@@ -167,20 +169,18 @@ class TorchAdapter(Adapter):
 
 
 class AutogradFunction(TorchAdapter):
-    """A user's function, which returns the loss of each sequence, or a dict that holds it."""
+    """A function that returns the loss of each sequence, or a tuple or a dict that holds it. Or one for each op."""
 
-    takes_upstream = False
-
-    def __init__(self, function: Callable[..., Any], device: str) -> None:
+    def __init__(self, functions: Sequence[Callable[..., Any]], device: str) -> None:
         super().__init__(device)
-        self.function = function
-        self.signature = inspect.signature(function)
+        self.functions = [Function(function) for function in functions]
 
     def forward(self, call: Call, tensors: Tensors, timing: bool) -> Tensors:
-        arrays = {name: tensor for name, tensor in tensors.items() if name not in call.spec.upstream.values()}
-        returned = call_by_name(self.function, self.signature, call, arrays)
-        if not isinstance(returned, (Tensor, Mapping)):
-            raise TypeError(
-                f"the function returned {type(returned).__name__}; expected a tensor with one loss for each sequence"
-            )
-        return {"loss": returned} if isinstance(returned, Tensor) else dict(returned)
+        outputs = outputs_of(self.function_for(call)(call.arguments, tensors), ("loss",))
+        for name, value in outputs.items():
+            if not isinstance(value, Tensor):
+                raise TypeError(
+                    f"the function returned {type(value).__name__} as its {name}; expected a tensor with one loss for"
+                    " each sequence"
+                )
+        return outputs

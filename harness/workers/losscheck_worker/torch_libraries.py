@@ -12,38 +12,29 @@ import torch
 from torch import Tensor
 
 from .adapter import Call
+from .contract import contract
 from .torch_adapter import Tensors, TorchAdapter
+from .torch_toolkits import nemo_adapter, transformers_adapter
 
 FULL_PRECISION = ("float32", "float64")
 
 
+# ctc_loss reads the lengths on the host, so that is where they cost it least. Like any function under autograd, it
+# claims to give the derivative for its input.
+CTC_FORMS = ("log_probs", "true_derivative", "time_major", "host_lengths")
+
+
+@contract(takes=CTC_FORMS)
 class TorchCtc(TorchAdapter):
+    version = torch.__version__
+
     def accept(self, call: Call) -> None:
         call.allow(("ctc",), FULL_PRECISION, ("zero_infinity", "normalize"))
 
     def forward(self, call: Call, tensors: Tensors, timing: bool) -> Tensors:
-        scores = logits = tensors["logits"]
-        if call.options.get("normalize", 1) and timing:
-            scores = logits.log_softmax(-1)
-        elif call.options.get("normalize", 1):
-            # The softmax is ours, not ctc_loss's, so it leaves the padding for ctc_loss to deal with.
-            frames = torch.arange(logits.shape[1], device=logits.device)
-            valid = (frames < tensors["input_lengths"].to(logits.device)[:, None])[..., None]
-            scores = torch.where(valid, torch.where(valid, logits, 0).log_softmax(-1), logits)
-        loss = torch.nn.functional.ctc_loss(
-            scores.transpose(0, 1),
-            tensors["targets"],
-            tensors["input_lengths"],
-            tensors["target_lengths"],
-            call.blank,
-            "none",
-            bool(call.options.get("zero_infinity")),
-        )
-        return {"loss": loss}
-
-    def prepare(self, call: Call, tensors: Tensors) -> Tensors:
-        """ctc_loss reads the lengths on the host, so that is where they cost it least."""
-        return {**tensors, **{name: tensors[name].cpu() for name in ("input_lengths", "target_lengths")}}
+        inputs = (tensors[name] for name in ("logits", "targets", "input_lengths", "target_lengths"))
+        zero_infinity = call.options.get("zero_infinity", False)
+        return {"loss": torch.nn.functional.ctc_loss(*inputs, call.blank, "none", zero_infinity)}  # type: ignore[call-arg]
 
     def route(self, outputs: Tensors) -> str:
         nodes = [outputs["loss"].grad_fn]
@@ -54,28 +45,21 @@ class TorchCtc(TorchAdapter):
         return ""
 
 
+@contract(takes=(*CTC_FORMS, "flat_targets", "host_targets"))
 class TorchCudnnCtc(TorchCtc):
-    def prepare(self, call: Call, tensors: Tensors) -> Tensors:
-        tensors = super().prepare(call, tensors)
-        targets = tensors["targets"].cpu()
-        return {
-            **tensors,
-            "targets": targets[torch.arange(targets.shape[1]) < tensors["target_lengths"][:, None]].int(),
-        }
+    pass
 
 
+@contract(assume="tight_padding")
 class Torchaudio(TorchAdapter):
     def __init__(self, device: str) -> None:
         super().__init__(device)
         self.rnnt_loss = importlib.import_module("torchaudio.functional").rnnt_loss
+        self.version = importlib.import_module("torchaudio").__version__
 
     def accept(self, call: Call) -> None:
         has_switch = "fused_log_softmax" in inspect.signature(self.rnnt_loss).parameters
         call.allow(("rnnt",), ("float32", "float16"), ("clamp", "normalize") if has_switch else ("clamp",))
-        _, frames, positions, _ = call.inputs["logits"].shape
-        longest = max(call.lengths("input_lengths"), default=0), max(call.lengths("target_lengths"), default=0)
-        if longest[0] < frames or longest[1] < positions - 1:
-            raise NotImplementedError("padding past the longest sequence")
 
     def forward(self, call: Call, tensors: Tensors, timing: bool) -> Tensors:
         unfused = {"fused_log_softmax": False} if "normalize" in call.options else {}
@@ -83,6 +67,7 @@ class Torchaudio(TorchAdapter):
         return {"loss": self.rnnt_loss(*inputs, call.blank, call.options.get("clamp", -1), "none", **unfused)}
 
 
+@contract(takes="int64")
 class K2(TorchAdapter):
     """k2, or fast_rnnt, which has the same functions."""
 
@@ -90,6 +75,9 @@ class K2(TorchAdapter):
         super().__init__(device)
         has_stand_in = importlib.util.find_spec("k2") is None and importlib.util.find_spec("fast_rnnt") is not None
         self.library: Any = importlib.import_module(module or ("fast_rnnt" if has_stand_in else "k2"))
+        package = self.library.__name__.partition(".")[0]
+        stand_in = "as fast_rnnt " if package == "fast_rnnt" else ""
+        self.version = stand_in + str(getattr(importlib.import_module(package), "__version__", ""))
 
     def accept(self, call: Call) -> None:
         has_hat = (
@@ -104,15 +92,25 @@ class K2(TorchAdapter):
         frames, symbols = call.lengths("input_lengths"), call.lengths("target_lengths")
         if self.library.__name__ == "fast_rnnt" and 0 in symbols:
             raise NotImplementedError("empty targets")
+        # It narrows a window to the positions that there are, and then asserts that a regular one has two.
+        width = (
+            min(call.options.get("range_width", 0), call.inputs["blank_occupancy"].shape[2])
+            if call.op == "prune_ranges"
+            else None
+        )
+        if width == 1 and "rnnt_type" not in call.options:
+            raise NotImplementedError("a regular window of width 1")
         if "rnnt_type" in call.options and any(count > length for count, length in zip(symbols, frames)):
             raise NotImplementedError("more symbols than frames, unless regular")
 
     def prepare(self, call: Call, tensors: Tensors) -> Tensors:
-        wide = {name: tensor.long() for name, tensor in tensors.items() if not tensor.is_floating_point()}
-        if "input_lengths" in wide:
-            zeros = torch.zeros_like(wide["input_lengths"])
-            wide["boundary"] = torch.stack([zeros, zeros, wide["target_lengths"], wide["input_lengths"]], dim=1)
-        return {**tensors, **wide}
+        if "input_lengths" not in tensors:
+            return tensors
+        zeros = torch.zeros_like(tensors["input_lengths"])
+        return {
+            **tensors,
+            "boundary": torch.stack([zeros, zeros, tensors["target_lengths"], tensors["input_lengths"]], dim=1),
+        }
 
     def forward(self, call: Call, tensors: Tensors, timing: bool) -> Tensors:
         if call.op == "prune_gather":
@@ -210,5 +208,7 @@ LIBRARIES: dict[str, Callable[[str], TorchAdapter]] = {
     "torch-cudnn": TorchCudnnCtc,
     "torchaudio": Torchaudio,
     "k2": K2,
+    "nemo": nemo_adapter,
+    "transformers": transformers_adapter,
     "losscheck": Losscheck,
 }
