@@ -43,10 +43,13 @@ __device__ inline bool is_bad_input(Real value) {
   return !(value < Format<Real>::infinity);
 }
 
+/// The largest size that `Storage` rounds to 0: half its smallest subnormal. It is 0 where storing does not narrow.
 template <typename Storage>
-constexpr Working<Storage> rounds_to_zero = std::is_same_v<Storage, Half>     ? 0x1p-25F
-                                            : std::is_same_v<Storage, Bfloat> ? 0x1p-134F
-                                                                              : 0;
+constexpr Working<Storage> rounds_to_zero = 0;
+template <>
+inline constexpr float rounds_to_zero<Half> = 0x1p-25F;
+template <>
+inline constexpr float rounds_to_zero<Bfloat> = 0x1p-134F;
 
 /// Half the gap above 1.
 template <typename Storage>
@@ -83,27 +86,32 @@ __device__ inline Real exp_series(Real x) {
     return fma(exp_series<Term + 1, Last>(x), x, coefficient);
 }
 
-/// exp(x) for x up to a few units. It is 0 below the normal range, and NaN stays NaN.
+/// exp(x) = 2^k exp(rest), with k = round(x / ln 2) and rest = x - k ln 2. The second factor is a Taylor series.
+///
+/// x may be up to a few units. The result is 0 below the normal range, and NaN stays NaN.
 /// Its relative error is about an ulp, plus a fraction of the rounding that x itself has had.
 template <typename Real>
 __device__ inline Real plain_exp(Real x) {
   using F = Format<Real>;
   constexpr Real lowest = -F::bias * F::ln2;
+  constexpr int last_term = F::is_float ? 7 : 13;
   x = x < lowest ? lowest : x;
   const Real rounded = fma(x, F::log2_e, F::rounder);
   const Real rest = fma(F::rounder - rounded, F::ln2, x);
-  return exp_series<0, (F::is_float ? 7 : 13)>(rest) * power_of_two(rounded);
+  return exp_series<0, last_term>(rest) * power_of_two(rounded);
 }
 
-/// log(x) for x between 1/sqrt(2) and sqrt(2), as 2 atanh((x - 1) / (x + 1)).
+/// log(x) = 2 (ratio + ratio^3 / 3 + ratio^5 / 5 + ...), with ratio = (x - 1) / (x + 1).
+/// x lies between 1/sqrt(2) and sqrt(2).
 template <typename Real>
 __device__ inline Real log_near_one(Real x) {
+  constexpr int last_power = Format<Real>::is_float ? 9 : 21;
   const Real excess = x - 1;
   const Real ratio = excess / (x + 1);
   const Real square = ratio * ratio;
   Real series = 0;
   LOSSCHECK_UNROLL
-  for (int odd = Format<Real>::is_float ? 9 : 21; odd >= 3; odd -= 2) {
+  for (int odd = last_power; odd >= 3; odd -= 2) {
     series = fma(series, square, Real{2} / static_cast<Real>(odd));
   }
   // 2 ratio = excess - ratio * excess, which keeps the leading term exact.

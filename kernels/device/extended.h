@@ -27,16 +27,18 @@ __device__ inline Real power_of_four(Real exponent) {
 
 template <typename Real>
 __device__ inline Extended<Real> operator*(Extended<Real> a, Extended<Real> b) {
-  return {a.mantissa * b.mantissa, a.exponent + b.exponent};
+  return {.mantissa = a.mantissa * b.mantissa, .exponent = a.exponent + b.exponent};
 }
 
 template <typename Real>
 __device__ inline Extended<Real> operator+(Extended<Real> a, Extended<Real> b) {
   const Real exponent = max_of(a.exponent, b.exponent);
-  return {fma(a.mantissa, power_of_four(a.exponent - exponent), b.mantissa * power_of_four(b.exponent - exponent)),
-          exponent};
+  return {.mantissa =
+              fma(a.mantissa, power_of_four(a.exponent - exponent), b.mantissa * power_of_four(b.exponent - exponent)),
+          .exponent = exponent};
 }
 
+/// Moves the mantissa's own binary exponent, `doublings`, into the exponent: m 2^d 4^e = m 4^(e + d / 2).
 /// Exact. The mantissa must be a normal number, unless the value is zero.
 template <typename Real>
 __device__ inline Extended<Real> normalised(Extended<Real> value) {
@@ -46,25 +48,31 @@ __device__ inline Extended<Real> normalised(Extended<Real> value) {
   const auto bits = bit_cast<Bits>(value.mantissa);
   const Real doublings = bit_cast<Real>(bits >> F::fraction_bits | bit_cast<Bits>(whole)) - (whole + F::bias);
   const Bits fraction = bits & ((Bits{1} << F::fraction_bits) - 1);
-  return {bit_cast<Real>(fraction | bit_cast<Bits>(Real{1})), fma(doublings, Real{0.5}, value.exponent)};
+  return {.mantissa = bit_cast<Real>(fraction | bit_cast<Bits>(Real{1})),
+          .exponent = fma(doublings, Real{0.5}, value.exponent)};
 }
 
 /// factor * exp(score), normalised. `factor` is positive, and neither huge nor tiny.
+///
+///   exp(score) = exp(rest) * 4^(doublings / 2),   doublings = round(score / ln 2),   rest = score - doublings ln 2
 template <typename Real>
 __device__ inline Extended<Real> extended_exp(TwoFloat<Real> score, Real factor = 1) {
   using F = Format<Real>;
   const Real exponent = score.high * (F::log2_e / 2);
-  if (!(fabs(exponent) < F::whole_limit / 2)) return {1, exponent};  // The exponent's own rounding dwarfs the rest.
+  // An exponent this large has no fraction, so its own rounding outweighs any mantissa.
+  if (!(fabs(exponent) < F::whole_limit / 2)) return {.mantissa = 1, .exponent = exponent};
   const Real doublings = rint(2 * exponent);
   const Real rest = fma(-doublings, F::ln2, score.high) + fma(-doublings, F::ln2_low, score.low);
-  return normalised(Extended<Real>{plain_exp(rest) * factor, doublings / 2});
+  return normalised(Extended<Real>{.mantissa = plain_exp(rest) * factor, .exponent = doublings / 2});
 }
 
+/// log(value) = exponent * ln 4 + log(mantissa), with the mantissa first brought within a factor sqrt(2) of 1.
 template <typename Real>
 __device__ inline TwoFloat<Real> extended_log(Extended<Real> value) {
   using F = Format<Real>;
+  constexpr auto sqrt2 = static_cast<Real>(1.4142135623730951);
   value = normalised(value);
-  if (value.mantissa > static_cast<Real>(1.4142135623730951)) value = {value.mantissa / 2, value.exponent + Real{0.5}};
+  if (value.mantissa > sqrt2) value = {.mantissa = value.mantissa / 2, .exponent = value.exponent + Real{0.5}};
   const TwoFloat<Real> ln4{2 * F::ln2, 2 * F::ln2_low};
   return TwoFloat<Real>{value.exponent, 0} * ln4 + TwoFloat<Real>{log_near_one(value.mantissa), 0};
 }
@@ -102,14 +110,17 @@ __device__ inline Real flow_of(Extended<Real> through, Extended<Real> total) {
 /// Flows are summed in fixed point: integer sums are exact, so any order, and atomics, give the same bits.
 using FlowSum = unsigned long long;  // NOLINT(google-runtime-int): the type that atomicAdd takes.
 
+/// A flow of 1 in fixed point. It leaves room for sums below 64.
+constexpr double flow_unit = 0x1p58;
+
 template <typename Real>
 __device__ inline FlowSum to_fixed(Real flow) {
-  return static_cast<FlowSum>(flow * static_cast<Real>(0x1p58));
+  return static_cast<FlowSum>(flow * static_cast<Real>(flow_unit));
 }
 
 template <typename Real>
 __device__ inline Real from_fixed(FlowSum sum) {
-  return static_cast<Real>(sum) * static_cast<Real>(0x1p-58);
+  return static_cast<Real>(sum) * static_cast<Real>(1 / flow_unit);
 }
 
 /// The occupancy of `flow`, given the sum over its cut.

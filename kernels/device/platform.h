@@ -50,7 +50,7 @@ struct Split {
 };
 __device__ inline Split split(int64_t count, int size) {
   const int64_t outer = count >> 32 == 0 ? static_cast<unsigned>(count) / static_cast<unsigned>(size) : count / size;
-  return {outer, static_cast<int>(count - outer * size)};
+  return {.outer = outer, .inner = static_cast<int>(count - outer * size)};
 }
 
 constexpr int plain_block = 128;

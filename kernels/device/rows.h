@@ -15,18 +15,31 @@ constexpr int classes_per_lane = packs_per_lane * pack_size;
 
 /// How a launch shares out rows.
 struct RowPlan {
+  /// Enough warps to fill a GPU.
+  static constexpr int64_t enough_warps = 16384;
+  /// Past this many classes a row's scalar work hardly counts, so a warp takes fewer rows.
+  static constexpr int long_row = 2048;
+
   int64_t rows;
   int classes;
   int group_bits = 0;  ///< A group has 2^group_bits lanes.
   int rows_per_warp;
 
+  /// A group is the fewest lanes that hold a whole row at once, up to a warp. A warp starts with one row for each of
+  /// its groups, and takes more, to share out the scalar work, as long as that leaves `enough_warps`. For example, 100
+  /// classes need 7 lanes of 16, so a group has 8. A warp takes 4 rows, or 8 from 131,072 rows on.
   RowPlan(int64_t row_count, int64_t class_count) : rows(row_count), classes(static_cast<int>(class_count)) {
-    while (group() < warp_size && group() * classes_per_lane < classes) ++group_bits;
-    // More rows to a warp share out the scalar work, while there are warps enough to fill a GPU.
-    constexpr int64_t enough_warps = 16384;
-    const int most_rows = greater(warp_size / group(), classes > 2048 ? 2 : 8);
-    rows_per_warp = warp_size / group();
-    while (rows_per_warp < most_rows && rows / rows_per_warp >= 2 * enough_warps) rows_per_warp *= 2;
+    const int lanes_needed = lesser(divide_up(classes, classes_per_lane), warp_size);
+    while (group() < lanes_needed) ++group_bits;
+
+    const int groups_per_warp = warp_size / group();
+    const int most_rows = greater(groups_per_warp, classes > long_row ? 2 : 8);
+    rows_per_warp = groups_per_warp;
+    while (rows_per_warp < most_rows) {
+      const int64_t warps_if_doubled = rows / rows_per_warp / 2;
+      if (warps_if_doubled < enough_warps) break;
+      rows_per_warp *= 2;
+    }
   }
 
   [[nodiscard]] __host__ __device__ int group() const { return 1 << group_bits; }
@@ -63,10 +76,12 @@ __device__ inline void for_each_pass(const RowPlan& plan, bool wanted, Work work
   const unsigned owners = __ballot_sync(all_lanes, wanted);
   const int lane = lane_index();
   for (int first = 0; first < plan.rows_per_warp; first += rows_per_pass) {
-    if ((owners >> first & pass_mask) == 0) continue;
+    const unsigned owners_in_pass = (owners >> first) & pass_mask;
+    if (owners_in_pass == 0) continue;
     const bool own_turn = lane >= first && lane < first + rows_per_pass;
-    work(RowPass{first + (lane >> plan.group_bits), lane & (plan.group() - 1),
-                 own_turn ? (lane - first) << plan.group_bits : -1});
+    work(RowPass{.owner = first + (lane >> plan.group_bits),
+                 .member = lane & (plan.group() - 1),
+                 .own_group = own_turn ? (lane - first) << plan.group_bits : -1});
   }
 }
 
@@ -96,8 +111,8 @@ struct RowSum {
   /// With `log_scores` the row is only checked.
   [[nodiscard]] __device__ Normaliser<Real> normaliser(bool log_scores) const {
     // A wholly masked row has sum 0, and any scale gives it probabilities of 0.
-    if (sum == 0 || (log_scores && sum > 0)) return {0, 1};
-    return {shift, 1 / sum};
+    if (sum == 0 || (log_scores && sum > 0)) return {.shift = 0, .scale = 1};
+    return {.shift = shift, .scale = 1 / sum};
   }
 };
 
@@ -108,6 +123,8 @@ __device__ inline int class_in_packs(int first, int i, int member, int group) {
 }
 
 /// Loads a lane's share of one tile of a row. Classes past the end read -inf.
+/// `row` is the row's offset in `rows`, `first` the tile's first class, and `member` the lane's place among the `group`
+/// lanes that share the row. values[i] gets the class that `class_in_packs` gives for i.
 template <typename Storage, typename Real>
 __device__ inline void load_packs(const Rows<Storage>& rows, int64_t row, int classes, int first, int member, int group,
                                   Real (&values)[classes_per_lane]) {
@@ -131,7 +148,34 @@ __device__ inline void load_packs(const Rows<Storage>& rows, int64_t row, int cl
   for (int i = 0; i < classes_per_lane; ++i) values[i] = static_cast<Real>(packs[i / pack_size].values[i % pack_size]);
 }
 
-/// One pass over a row, by one group. Every lane of the group gets the result.
+/// Sets the class `excluded` to -inf, if it is among the values that `load_packs` gave this lane.
+template <typename Real>
+__device__ inline void mask_class(int excluded, int first, int member, int group, Real (&values)[classes_per_lane]) {
+  LOSSCHECK_UNROLL
+  for (int i = 0; i < classes_per_lane; ++i) {
+    if (class_in_packs(first, i, member, group) == excluded) values[i] = -Format<Real>::infinity;
+  }
+}
+
+/// The sum of a lane's values in a fixed tree: each round adds the upper half to the lower. It overwrites them.
+template <typename Real>
+__device__ inline Real tree_sum(Real (&values)[classes_per_lane]) {
+  LOSSCHECK_UNROLL
+  for (int half = classes_per_lane / 2; half > 0; half /= 2) {
+    // The bound is constant so that the loop unrolls, which keeps the values in registers.
+    LOSSCHECK_UNROLL
+    for (int i = 0; i < classes_per_lane / 2; ++i) {
+      if (i < half) values[i] += values[i + half];
+    }
+  }
+  return values[0];
+}
+
+/// The sum of exp(x - shift) over a row, read once by one group, a tile at a time. Where a tile raises the shift:
+///
+///   total = total * exp(old shift - new shift) + the sum over the tile of exp(x - new shift)
+///
+/// Every lane of the group gets the result.
 template <typename Storage, typename Real = Working<Storage>>
 __device__ inline RowSum<Real> group_row_sum(const RowPlan& plan, const Rows<Storage>& rows, int64_t row, int member,
                                              int excluded) {
@@ -141,12 +185,8 @@ __device__ inline RowSum<Real> group_row_sum(const RowPlan& plan, const Rows<Sto
   for (int first = 0; first < plan.classes; first += group * classes_per_lane) {
     Real values[classes_per_lane];
     load_packs(rows, row, row == no_row ? 0 : plan.classes, first, member, group, values);
-    if (excluded >= 0) {
-      LOSSCHECK_UNROLL
-      for (int i = 0; i < classes_per_lane; ++i) {
-        if (class_in_packs(first, i, member, group) == excluded) values[i] = -Format<Real>::infinity;
-      }
-    }
+    if (excluded >= 0) mask_class(excluded, first, member, group, values);
+
     Real largest = shift;
     LOSSCHECK_UNROLL
     for (const Real value : values) largest = max_of(largest, value);
@@ -156,18 +196,12 @@ __device__ inline RowSum<Real> group_row_sum(const RowPlan& plan, const Rows<Sto
       if (first > 0) total.scale(plain_exp(shift - largest));
       shift = largest;
     }
+
     LOSSCHECK_UNROLL
     for (Real& value : values) value = plain_exp(value - shift);
-    LOSSCHECK_UNROLL
-    for (int half = classes_per_lane / 2; half > 0; half /= 2) {
-      LOSSCHECK_UNROLL
-      for (int i = 0; i < classes_per_lane / 2; ++i) {
-        if (i < half) values[i] += values[i + half];
-      }
-    }
-    total.add(values[0]);
+    total.add(tree_sum(values));
   }
-  return {shift, group_sum(total.sum, group)};
+  return {.shift = shift, .sum = group_sum(total.sum, group)};
 }
 
 /// The sum of the calling lane's own row, which starts at `own_row`. All lanes must call it.
@@ -175,7 +209,7 @@ __device__ inline RowSum<Real> group_row_sum(const RowPlan& plan, const Rows<Sto
 template <typename Storage, typename Real = Working<Storage>>
 __device__ inline RowSum<Real> sum_rows(const RowPlan& plan, const Rows<Storage>& rows, int64_t own_row,
                                         int excluded = -1) {
-  RowSum<Real> own{0, 1};
+  RowSum<Real> own{.shift = 0, .sum = 1};
   for_each_pass(plan, own_row != no_row, [&](RowPass pass) {
     RowSum<Real> found = group_row_sum(plan, rows, shuffle(own_row, pass.owner), pass.member, excluded);
     found = shuffle(found, pass.own_group);
@@ -184,7 +218,7 @@ __device__ inline RowSum<Real> sum_rows(const RowPlan& plan, const Rows<Storage>
   return own;
 }
 
-/// Likewise its normaliser.
+/// The normaliser of the calling lane's own row, on the same terms as `sum_rows`.
 template <typename Storage, typename Real = Working<Storage>>
 __device__ inline Normaliser<Real> normalise_rows(const RowPlan& plan, const Rows<Storage>& rows, int64_t own_row,
                                                   bool log_scores = false, int excluded = -1) {
@@ -195,17 +229,20 @@ __device__ inline Normaliser<Real> normalise_rows(const RowPlan& plan, const Row
 /// If `input` is no_row, every class gets `factor` itself.
 template <typename Real>
 struct SoftmaxTerm {
-  int64_t input;
-  int64_t output;
+  int64_t input;   ///< The offset of the row of logits, or no_row.
+  int64_t output;  ///< The offset of the row of the gradient, or no_row if there is none to write.
   Real shift;
   Real scale;
   Real factor;
 
   /// A row of zeros or NaN.
-  __device__ static SoftmaxTerm constant(int64_t output, Real value) { return {no_row, output, 0, 0, value}; }
+  __device__ static SoftmaxTerm constant(int64_t output, Real value) {
+    return {.input = no_row, .output = output, .shift = 0, .scale = 0, .factor = value};
+  }
 };
 
-/// Applies `result` to a row, `Width` classes to a load, with all of a lane's loads of one tile in flight together.
+/// output[v] = result(input[v]) for two contiguous rows [classes], which may be the same.
+/// It takes `Width` classes to a load, with all of a lane's loads of one tile in flight together.
 /// Nothing is summed here, so the width is free to follow the alignment.
 template <int Width, typename Storage, typename Result>
 __device__ inline void transform_row(const Storage* input, Storage* output, int classes, int member, int group,
@@ -232,6 +269,7 @@ __device__ inline void transform_row(const Storage* input, Storage* output, int 
   }
 }
 
+/// One group sets all classes of the row at offset `row` to `value`.
 template <typename Storage>
 __device__ inline void fill_row(const Rows<Storage>& rows, int64_t row, int classes, int member, int group,
                                 Storage value) {
@@ -250,8 +288,8 @@ __device__ inline void write_softmax_term(const RowPlan& plan, const Rows<Storag
                                           SoftmaxTerm<Real> term, int member, Real limit) {
   const int group = plan.group();
   const auto result = [&](Storage input) {
-    return to_output<Storage>(term.factor *
-                              min_of(term.scale * plain_exp(static_cast<Real>(input) - term.shift), limit));
+    const Real expected_count = term.scale * plain_exp(static_cast<Real>(input) - term.shift);
+    return to_output<Storage>(term.factor * min_of(expected_count, limit));
   };
   if (term.input == no_row) {
     if (term.output != no_row)

@@ -14,8 +14,8 @@ constexpr int product_threads = (product_tile / product_square) * (product_tile 
 /// One side of a product: `count` vectors, from the tile's first on.
 template <typename Real>
 struct Operand {
-  const Real* data;
-  int stride;  ///< Between vectors if each lies along its depth, and else between a vector's terms.
+  const Real* data;  ///< [count, depth] if each vector lies along its depth, and else [depth, count].
+  int stride;        ///< Between vectors if each lies along its depth, and else between a vector's terms.
   int count;
 };
 
@@ -37,6 +37,7 @@ __device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int
   const int first_column = thread % (product_tile / product_square) * product_square;
 
   // Neighbouring threads load neighbouring elements, whichever way an operand lies.
+  // A thread's load i is term k + i * k_step of the vector with index vector + i * vector_step.
   struct Share {
     int vector;
     int k;
@@ -45,8 +46,14 @@ __device__ inline void tile_product(Operand<Real> left, Operand<Real> right, int
   };
   const auto along_depth = [](int side) { return (side == 0 && LeftAlongDepth) || (side == 1 && RightAlongDepth); };
   const auto share_of = [&](int side) {
-    return along_depth(side) ? Share{thread / product_depth, thread % product_depth, product_threads / product_depth, 0}
-                             : Share{thread % product_tile, thread / product_tile, 0, product_threads / product_tile};
+    return along_depth(side) ? Share{.vector = thread / product_depth,
+                                     .k = thread % product_depth,
+                                     .vector_step = product_threads / product_depth,
+                                     .k_step = 0}
+                             : Share{.vector = thread % product_tile,
+                                     .k = thread / product_tile,
+                                     .vector_step = 0,
+                                     .k_step = product_threads / product_tile};
   };
   const auto for_each_load = [&](auto visit) {
     LOSSCHECK_UNROLL
@@ -120,7 +127,7 @@ struct ProductGrid {
   [[nodiscard]] __device__ Tile own_tile() const {
     const auto [rest, column] = split(blockIdx.x, column_tiles);
     const auto [b, row] = split(rest, row_tiles);
-    return {b, row * product_tile, column * product_tile};
+    return {.b = b, .row = row * product_tile, .column = column * product_tile};
   }
 };
 

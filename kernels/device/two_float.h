@@ -15,7 +15,7 @@ struct TwoFloat {
 template <typename Real>
 TwoFloat<Real> to_two_float(double value) {
   const auto high = static_cast<Real>(value);
-  return {high, static_cast<Real>(value - high)};
+  return {.high = high, .low = static_cast<Real>(value - high)};
 }
 
 /// a + b without error (Knuth).
@@ -24,7 +24,7 @@ __device__ inline TwoFloat<Real> exact_sum(Real a, Real b) {
   const Real sum = a + b;
   const Real from_b = sum - a;
   const Real low = (a - (sum - from_b)) + (b - from_b);
-  return {sum, is_finite(low) ? low : 0};
+  return {.high = sum, .low = is_finite(low) ? low : 0};
 }
 
 template <typename Real>
@@ -38,6 +38,8 @@ __device__ inline TwoFloat<Real> operator-(TwoFloat<Real> a, TwoFloat<Real> b) {
   return a + TwoFloat<Real>{-b.high, -b.low};
 }
 
+/// a * b = high + (what rounding took from a.high * b.high) + a.low * b.high + a.high * b.low.
+/// The product of the two low parts is too small to count.
 template <typename Real>
 __device__ inline TwoFloat<Real> operator*(TwoFloat<Real> a, TwoFloat<Real> b) {
   const Real high = a.high * b.high;

@@ -15,7 +15,7 @@ struct alignas(lesser<std::size_t>(16, pack_size * sizeof(Storage))) Pack {
 /// A caller's real array [B, outer, inner, classes]. One with three axes has no inner stride.
 template <typename Storage>
 struct Rows {
-  Storage* data;
+  Storage* data;  ///< Element (b, i, j, v) lies at the sum of each index times its stride, which counts elements.
   int64_t batch_stride;
   int64_t outer_stride;
   int64_t inner_stride;
@@ -36,9 +36,9 @@ constexpr int64_t no_row = INT64_MIN;
 
 /// A caller's integer array, with up to three axes.
 struct Indices {
-  const void* data;
-  int64_t strides[3];
-  bool wide;
+  const void* data;    ///< [i, j, k]
+  int64_t strides[3];  ///< In elements; 0 for an axis that the array lacks.
+  bool wide;           ///< True for int64, false for int32.
 
   [[nodiscard]] __device__ int64_t offset(int64_t i, int64_t j, int64_t k) const {
     return i * strides[0] + j * strides[1] + k * strides[2];
@@ -51,7 +51,7 @@ struct Indices {
 /// `grad_loss`, or ones.
 template <typename Real>
 struct LossWeights {
-  const Real* data;
+  const Real* data;  ///< [B], or null.
   int64_t stride;
 
   __device__ Real operator()(int64_t b) const { return data == nullptr ? 1 : data[b * stride]; }

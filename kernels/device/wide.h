@@ -18,7 +18,9 @@ __device__ inline Wide log_zero() { return {-Format<double>::infinity, 0}; }
 __device__ inline bool is_log_zero(Wide value) { return value.high == -Format<double>::infinity; }
 
 /// `value` is positive and normal.
-__device__ inline Wide wide_log(double value) { return extended_log(Extended<double>{value, 0}); }
+__device__ inline Wide wide_log(double value) {
+  return extended_log(Extended<double>{.mantissa = value, .exponent = 0});
+}
 
 template <typename Real>
 __device__ inline Wide widen(TwoFloat<Real> value) {

@@ -40,8 +40,9 @@ class Multiprocessor {
     blockIdx.x = block;
     blockDim.x = threads;
     kernel_ = &kernel;
-    random_.seed(static_cast<unsigned>(seed * 0x9e3779b97f4a7c15ULL >> 32U) + block);
-    // All ones is NaN or -1. Its alternative is huge and finite, which fmax does not swallow.
+    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15ULL;  // Spreads neighbouring seeds apart.
+    random_.seed(static_cast<unsigned>((seed * golden_ratio) >> 32U) + block);
+    // Bytes of 0xff read as NaN or -1. Since fmax ignores NaN, odd seeds use 0x7e, which reads as a huge number.
     poison_ = seed % 2 == 0 ? 0xff : 0x7e;
     poisoned_bytes_ = 0;
     error_ = nullptr;
@@ -70,7 +71,7 @@ class Multiprocessor {
     if (arrive(warp.barrier, line, lanes)) {
       warp.turn ^= 1U;
       const unsigned order = random_() % lanes;
-      for (unsigned lane = 0; lane < lanes; ++lane) ready_[ready_count_++] = thread / lanes * lanes + (lane ^ order);
+      for (unsigned lane = 0; lane < lanes; ++lane) make_ready(thread / lanes * lanes + (lane ^ order));
     }
     yield(fibers_[thread]);
     return slots;
@@ -100,7 +101,8 @@ class Multiprocessor {
       fibers_[threadIdx.x].switch_to(host_);
     }
     barrier.line = line;
-    if (++barrier.waiting < expected) return false;
+    ++barrier.waiting;
+    if (barrier.waiting < expected) return false;
     barrier.waiting = 0;
     return true;
   }
@@ -115,14 +117,21 @@ class Multiprocessor {
       const unsigned mask = random_() % lanes;
       for (unsigned lane = 0; lane < lanes; ++lane) {
         const unsigned thread = order[i] * lanes + (lane ^ mask);
-        if (thread < blockDim.x) ready_[ready_count_++] = thread;
+        if (thread < blockDim.x) make_ready(thread);
       }
     }
   }
 
+  void make_ready(unsigned thread) {
+    ready_[ready_count_] = thread;
+    ++ready_count_;
+  }
+
+  /// Switches to the thread that became ready last, or to the host if none is ready.
   void yield(Fiber& self) {
     if (ready_count_ == 0) return self.switch_to(host_);
-    threadIdx.x = ready_[--ready_count_];
+    --ready_count_;
+    threadIdx.x = ready_[ready_count_];
     if (&fibers_[threadIdx.x] != &self) self.switch_to(fibers_[threadIdx.x]);
   }
 

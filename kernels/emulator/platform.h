@@ -44,7 +44,10 @@ struct Bfloat {
   Bfloat() = default;
   explicit Bfloat(float value) {
     const auto word = bit_cast<std::uint32_t>(value);
-    bits = static_cast<std::uint16_t>(std::isnan(value) ? 0x7fffU : (word + 0x7fffU + ((word >> 16U) & 1U)) >> 16U);
+    constexpr std::uint32_t nan_bits = 0x7fffU;
+    constexpr std::uint32_t just_under_half = 0x7fffU;
+    const std::uint32_t odd = (word >> 16U) & 1U;  // Makes a tie round up.
+    bits = static_cast<std::uint16_t>(std::isnan(value) ? nan_bits : (word + just_under_half + odd) >> 16U);
   }
   explicit operator float() const { return bit_cast<float>(std::uint32_t{bits} << 16U); }
   std::uint16_t bits;
