@@ -14,20 +14,19 @@ losscheck_result guarded(const losscheck_problem* problem, const Work& work) {
     if (problem == nullptr) throw BadArgument{"problem", "is null"};
     check_sizes(*problem);
     work();
-    return {LOSSCHECK_OK, "", ""};
+    return {.code = LOSSCHECK_OK, .argument = "", .reason = ""};
   } catch (const BadArgument& failure) {
-    return {LOSSCHECK_BAD_ARGUMENT, failure.argument, failure.reason};
+    return {.code = LOSSCHECK_BAD_ARGUMENT, .argument = failure.argument, .reason = failure.reason};
   } catch (const DeviceError& failure) {
-    return {LOSSCHECK_DEVICE_ERROR, "", failure.reason};
+    return {.code = LOSSCHECK_DEVICE_ERROR, .argument = "", .reason = failure.reason};
   }
 }
 
 template <typename Use>
 void with_loss(const losscheck_problem& problem, Arena& arena, const Use& use) {
   check_loss(problem);
-  op_row(problem).use(problem, arena, {&use, [](const void* callable, const Loss& loss) {
-                                         (*static_cast<const Use*>(callable))(loss);
-                                       }});
+  const auto call = [](const void* callable, const Loss& loss) { (*static_cast<const Use*>(callable))(loss); };
+  op_row(problem).use(problem, arena, {.callable = &use, .call = call});
 }
 
 template <typename Use>
@@ -79,7 +78,7 @@ losscheck_result losscheck_backward(const losscheck_problem* problem, losscheck_
                                     losscheck_array grad_lm, losscheck_workspace workspace, void* stream) {
   return run_loss(problem, workspace, [&](const Loss& implementation) {
     require_lattice(*problem);
-    implementation.backward({grad_loss, grad, grad_lm}, stream);
+    implementation.backward({.grad_loss = grad_loss, .grad = grad, .grad_lm = grad_lm}, stream);
   });
 }
 
@@ -104,7 +103,7 @@ losscheck_result losscheck_gather(const losscheck_problem* problem, losscheck_ar
                                   losscheck_array lm_pruned, int32_t* status, void* stream) {
   return guarded(problem, [&] {
     check_status(*problem, status);
-    gather(*problem, {am_pruned, lm_pruned}, status, stream);
+    gather(*problem, {.am = am_pruned, .lm = lm_pruned}, status, stream);
   });
 }
 
@@ -112,16 +111,20 @@ losscheck_result losscheck_gather_backward(const losscheck_problem* problem, los
                                            losscheck_array grad_lm_pruned, losscheck_array grad_am,
                                            losscheck_array grad_lm, void* stream) {
   return guarded(problem, [&] {
-    gather_backward(*problem, {grad_am_pruned, grad_lm_pruned}, {grad_am, grad_lm}, stream);
+    gather_backward(*problem, {.am = grad_am_pruned, .lm = grad_lm_pruned}, {.am = grad_am, .lm = grad_lm}, stream);
   });
 }
 
 }  // extern "C"
 
 const Api& api() {
-  static constexpr Api table{losscheck_workspace_size, losscheck_forward,      losscheck_backward,
-                             losscheck_read_stage,     losscheck_prune_ranges, losscheck_gather,
-                             losscheck_gather_backward};
+  static constexpr Api table{.workspace_size = losscheck_workspace_size,
+                             .forward = losscheck_forward,
+                             .backward = losscheck_backward,
+                             .read_stage = losscheck_read_stage,
+                             .prune_ranges = losscheck_prune_ranges,
+                             .gather = losscheck_gather,
+                             .gather_backward = losscheck_gather_backward};
   return table;
 }
 

@@ -33,7 +33,7 @@ Argument::Argument(const char* argument, const losscheck_array& given, std::init
     : name(argument), array(given), rank(static_cast<int>(sizes.size())) {
   std::ranges::copy(sizes, shape.begin());
   int64_t dense = 1;
-  for (int axis = rank; axis-- > 0;) {
+  for (int axis = rank - 1; axis >= 0; --axis) {
     strides[axis] = given.strides != nullptr ? given.strides[axis] : dense;
     require(shape[axis] == 0 || dense <= INT64_MAX / 8 / shape[axis], name, "has more elements than memory can hold");
     dense *= shape[axis];
@@ -50,7 +50,7 @@ Indices Argument::indices() const {
   const bool wide = array.dtype == LOSSCHECK_INT64;
   require(empty() || wide || array.dtype == LOSSCHECK_INT32, name, "must be int32 or int64");
   check(array.dtype);
-  return {array.data, {strides[0], strides[1], strides[2]}, wide};
+  return {.data = array.data, .strides = {strides[0], strides[1], strides[2]}, .wide = wide};
 }
 
 void check_pointer(const char* name, const void* pointer, std::size_t alignment) {

@@ -14,8 +14,8 @@ namespace losscheck::kernels::LOSSCHECK_BUILD {
 struct Argument {
   const char* name;
   losscheck_array array;
-  std::array<int64_t, 4> shape{1, 1, 1, 1};
-  std::array<int64_t, 4> strides{};
+  std::array<int64_t, 4> shape{1, 1, 1, 1};  ///< 1 past the rank.
+  std::array<int64_t, 4> strides{};          ///< In elements; 0 past the rank.
   int rank;
 
   Argument(const char* argument, const losscheck_array& given, std::initializer_list<int64_t> sizes);
@@ -35,10 +35,11 @@ void check_loss(const losscheck_problem& problem);
 void check_pointer(const char* name, const void* pointer, std::size_t alignment);
 
 template <typename Storage>
-constexpr losscheck_dtype dtype_of = std::is_same_v<Storage, Half>     ? LOSSCHECK_FLOAT16
-                                     : std::is_same_v<Storage, Bfloat> ? LOSSCHECK_BFLOAT16
-                                     : std::is_same_v<Storage, float>  ? LOSSCHECK_FLOAT32
-                                                                       : LOSSCHECK_FLOAT64;
+constexpr losscheck_dtype dtype_of = [] {
+  if (std::is_same_v<Storage, Half>) return LOSSCHECK_FLOAT16;
+  if (std::is_same_v<Storage, Bfloat>) return LOSSCHECK_BFLOAT16;
+  return std::is_same_v<Storage, float> ? LOSSCHECK_FLOAT32 : LOSSCHECK_FLOAT64;
+}();
 
 /// Calls `work` with a value of the storage type that `dtype` names.
 template <typename Work>
@@ -55,19 +56,27 @@ void with_storage(const char* name, losscheck_dtype dtype, const Work& work) {
 template <typename Storage>
 Rows<Storage> Argument::rows() const {
   check(dtype_of<Storage>);
-  bool packed = strides[rank - 1] == 1 && shape[rank - 1] % pack_size == 0 &&
-                reinterpret_cast<std::uintptr_t>(array.data) % alignof(Pack<Storage>) == 0;
-  for (int axis = 0; axis + 1 < rank; ++axis) packed = packed && (shape[axis] == 1 || strides[axis] % pack_size == 0);
-  return {static_cast<Storage*>(array.data), strides[0],        strides[1],
-          rank == 4 ? strides[2] : 0,        strides[rank - 1], packed};
+  const bool whole_packs = strides[rank - 1] == 1 && shape[rank - 1] % pack_size == 0;
+  const bool first_row_aligned = reinterpret_cast<std::uintptr_t>(array.data) % alignof(Pack<Storage>) == 0;
+  bool packed = whole_packs && first_row_aligned;
+  for (int axis = 0; axis + 1 < rank; ++axis) {
+    const bool keeps_alignment = shape[axis] == 1 || strides[axis] % pack_size == 0;
+    if (!keeps_alignment) packed = false;
+  }
+  return {.data = static_cast<Storage*>(array.data),
+          .batch_stride = strides[0],
+          .outer_stride = strides[1],
+          .inner_stride = rank == 4 ? strides[2] : 0,
+          .class_stride = strides[rank - 1],
+          .packed = packed};
 }
 
 template <typename Real>
 LossWeights<Real> loss_weights(const losscheck_array& grad_loss, int64_t batch) {
-  if (grad_loss.data == nullptr) return {nullptr, 0};
+  if (grad_loss.data == nullptr) return {.data = nullptr, .stride = 0};
   const Argument argument("grad_loss", grad_loss, {batch});
   argument.check(dtype_of<Real>);
-  return {static_cast<const Real*>(grad_loss.data), argument.strides[0]};
+  return {.data = static_cast<const Real*>(grad_loss.data), .stride = argument.strides[0]};
 }
 
 /// Hands out the pieces of a workspace. Without memory it only adds up their sizes.

@@ -4,17 +4,18 @@ namespace losscheck::kernels::LOSSCHECK_BUILD {
 namespace {
 
 struct IntegerInputs {
-  Indices targets;
-  Indices input_lengths;
-  Indices target_lengths;
-  Indices ranges;
-  Indices durations;
-  int width;
+  Indices targets;         ///< [B, U]
+  Indices input_lengths;   ///< [B]
+  Indices target_lengths;  ///< [B]
+  Indices ranges;          ///< [B, T, width]
+  Indices durations;       ///< [duration_count]
+  int width;               ///< R, or 0 if the op is not pruned.
   int duration_count;
   int extra_blanks;
   Durations duration_kind;
 };
 
+/// This and the next two are called by a whole block, and return the status bits that the calling thread found.
 __device__ int copy_labels(const Batch& batch, const IntegerInputs& inputs, int64_t b, int symbols) {
   int faults = 0;
   for (int u = thread_index(); u < symbols; u += block_size()) {
@@ -82,7 +83,7 @@ __global__ void prepare_batch(Batch batch, IntegerInputs inputs, float delay_pen
   const int64_t frames = inputs.input_lengths(b);
   const int64_t symbols = inputs.target_lengths(b);
   const int bad_lengths = length_faults(frames, batch.frames, symbols, batch.symbols);
-  if (thread_index() == 0) shared = {bad_lengths, 1};
+  if (thread_index() == 0) shared = {.faults = bad_lengths, .slots = 1};
   __syncthreads();  // Publishes the counters.
 
   int faults = copy_durations(batch, inputs, b);
@@ -131,17 +132,19 @@ Batch::Batch(const losscheck_problem& problem, Arena& arena)
 void Batch::prepare(const losscheck_problem& problem, std::int32_t* status, void* stream) const {
   const int width = problem.op == LOSSCHECK_RNNT_PRUNED ? static_cast<int>(problem.width) : 0;
   const int duration_count = has_durations(problem) ? static_cast<int>(problem.duration_count) : 0;
-  const IntegerInputs inputs{Argument("targets", problem.targets, {size, symbols}).indices(),
-                             Argument("input_lengths", problem.input_lengths, {size}).indices(),
-                             Argument("target_lengths", problem.target_lengths, {size}).indices(),
-                             Argument("ranges", problem.ranges, {size, frames, width}).indices(),
-                             Argument("durations", problem.durations, {duration_count}).indices(),
-                             width,
-                             duration_count,
-                             static_cast<int>(extra_blanks(problem)),
-                             op_row(problem).durations};
+  const IntegerInputs inputs{.targets = Argument("targets", problem.targets, {size, symbols}).indices(),
+                             .input_lengths = Argument("input_lengths", problem.input_lengths, {size}).indices(),
+                             .target_lengths = Argument("target_lengths", problem.target_lengths, {size}).indices(),
+                             .ranges = Argument("ranges", problem.ranges, {size, frames, width}).indices(),
+                             .durations = Argument("durations", problem.durations, {duration_count}).indices(),
+                             .width = width,
+                             .duration_count = duration_count,
+                             .extra_blanks = static_cast<int>(extra_blanks(problem)),
+                             .duration_kind = op_row(problem).durations};
+  // A thread for each label, for each two ranges and for each eight classes, up to the largest block.
+  constexpr int most_warps = 32;
   const int64_t work = symbols + int64_t{frames} * width / 2 + (slots > 0 ? classes / 8 : 0);
-  const auto warps = static_cast<int>(lesser<int64_t>(work / warp_size + 1, 32));
+  const auto warps = static_cast<int>(lesser<int64_t>(work / warp_size + 1, most_warps));
   launch(prepare_batch, size, warps * warp_size, stream, *this, inputs, static_cast<float>(problem.delay_penalty),
          status);
 }

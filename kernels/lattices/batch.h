@@ -12,10 +12,10 @@ struct Sequence {
   static constexpr int unresolved = 4;    ///< Too deep for a gradient.
   static constexpr int unnormalised = 8;  ///< Some row of log-scores is more than log-probabilities could be.
 
-  int frames;  ///< 0 if `status` is not, so that no later kernel touches a bad sequence's inputs.
-  int symbols;
-  int slots;
-  int status;
+  int frames;     ///< T_b. It is 0 for a sequence with a bad `status`, so that no later kernel touches its inputs.
+  int symbols;    ///< U_b
+  int slots;      ///< Its distinct classes, with the blank.
+  int status;     ///< The C API's status bits.
   int invalid;    ///< Not 0 if a row holds NaN or +inf, or once the sequence has proved unresolved.
   int has_paths;  ///< Not 0 once the lattice has found the sequence valid and feasible.
   int marks;
@@ -38,18 +38,18 @@ struct Sequence {
 struct Batch {
   static constexpr int no_slot = -1;
 
-  int64_t size;
-  int frames;
-  int symbols;
-  int classes;
+  int64_t size;  ///< B
+  int frames;    ///< T
+  int symbols;   ///< U
+  int classes;   ///< V
   int blank;
-  int slots;  ///< The most that a sequence can have; 0 where the op uses none.
-  Sequence* sequences;
-  int* labels;         ///< [B, U]
-  int* window_starts;  ///< [B, T], or null if the op is not pruned.
-  int* durations;      ///< [D]
-  int* slot_of_class;  ///< [B, V]
-  int* class_of_slot;  ///< [B, slots]
+  int slots;            ///< The most that a sequence can have; 0 where the op uses none.
+  Sequence* sequences;  ///< [B]
+  int* labels;          ///< [B, U]
+  int* window_starts;   ///< [B, T], or null if the op is not pruned.
+  int* durations;       ///< [D]
+  int* slot_of_class;   ///< [B, V]
+  int* class_of_slot;   ///< [B, slots]
 
   Batch(const losscheck_problem& problem, Arena& arena);
   /// Queues the checks, and writes `status` unless it is null.
@@ -63,8 +63,9 @@ struct Batch {
 
 /// What is wrong with a sequence's lengths, as status bits.
 __device__ inline int length_faults(int64_t frames, int64_t padded_frames, int64_t symbols, int64_t padded_symbols) {
-  return (frames < 0 || frames > padded_frames ? LOSSCHECK_BAD_INPUT_LENGTH : 0) |
-         (symbols < 0 || symbols > padded_symbols ? LOSSCHECK_BAD_TARGET_LENGTH : 0);
+  const int frames_fault = frames < 0 || frames > padded_frames ? LOSSCHECK_BAD_INPUT_LENGTH : 0;
+  const int symbols_fault = symbols < 0 || symbols > padded_symbols ? LOSSCHECK_BAD_TARGET_LENGTH : 0;
+  return frames_fault | symbols_fault;
 }
 
 /// True if entry r of a frame's ranges lies in 0 .. symbols and follows the frame's first.
@@ -78,13 +79,13 @@ inline bool is_probability(const losscheck_problem& problem) {
   return (problem.log_scores == 0 || problem.log_scores == LOSSCHECK_LOG_PROBABILITIES) && problem.delay_penalty == 0;
 }
 
-/// Turns the total weight of a sequence's paths into its loss.
+/// Turns the total weight of a sequence's paths into its loss: max(factor * log(total), floor).
 template <typename Real>
 struct LossOutput {
-  Real* losses;
-  TwoFloat<Real> factor;
-  Real floor;  ///< 0 where the total is a probability, so that rounding cannot give a negative loss.
-  Real infeasible;
+  Real* losses;           ///< [B]
+  TwoFloat<Real> factor;  ///< -(1 + fastemit_lambda)
+  Real floor;             ///< 0 where the total is a probability, so that rounding cannot give a negative loss.
+  Real infeasible;        ///< The loss of a sequence with no path.
 
   LossOutput(const losscheck_problem& problem, void* loss)
       : losses(static_cast<Real*>(loss)),

@@ -23,22 +23,22 @@ class CtcState {
     const Extended<Real>* first = lattice.weights + lattice.first_slot(b, mirrored ? greater(frames - 1, 0) : 0);
     const int stride = mirrored ? -batch.slots : batch.slots;
     blank_weights_ = Cursor(first, stride, frames, 0);
-    label_weights_ =
-        Cursor(first + (has_label ? batch.slot(b, label_at(position)) : 0), stride, has_label ? frames : 0, 0);
-    stored_ = {(mirrored ? lattice.beta : lattice.alpha) + lattice.layout(b, 0, position), lattice.layout.lanes,
-               lattice.loss_only ? 0 : frames, 0};
+    const int label_slot = has_label ? batch.slot(b, label_at(position)) : 0;
+    label_weights_ = Cursor(first + label_slot, stride, has_label ? frames : 0, 0);
+    StatePair<Real>* first_stored = (mirrored ? lattice.beta : lattice.alpha) + lattice.layout(b, 0, position);
+    stored_ = Cursor(first_stored, lattice.layout.lanes, lattice.loss_only ? 0 : frames, 0);
     skips_ = has_label && position > 0 && label_at(position) != label_at(position - 1);
     blank_ = position == 0 ? Extended<Real>::one() : Extended<Real>::zero();
   }
 
   __device__ Weights load() {
-    return {blank_weights_.read(Extended<Real>::one()), label_weights_.read(Extended<Real>::zero())};
+    return {.blank = blank_weights_.read(Extended<Real>::one()), .label = label_weights_.read(Extended<Real>::zero())};
   }
 
   __device__ void advance(Weights weights, Extended<Real> previous_label) {
     const Extended<Real> into_blank = blank_ + previous_label;
     const Extended<Real> into_label = label_ + (skips_ ? into_blank : blank_);
-    stored_.write({into_blank, into_label});
+    stored_.write({.blank = into_blank, .label = into_label});
     blank_ = into_blank * weights.blank;
     label_ = into_label * weights.label;
   }
@@ -93,8 +93,9 @@ __device__ StateWeights<Real> state_at(const CtcLattice<Real>& lattice, const Se
   const StatePair<Real>& alpha = lattice.alpha[lattice.layout(b, t, u)];
   const StatePair<Real>& beta =
       lattice.beta[lattice.layout(b, sequence.frames - 1 - t, sequence.symbols - u - (is_label ? 1 : 0))];
-  return {is_label ? alpha.label : alpha.blank, lattice.weights[lattice.first_slot(b, t) + slot],
-          is_label ? beta.label : beta.blank};
+  return {.alpha = is_label ? alpha.label : alpha.blank,
+          .weight = lattice.weights[lattice.first_slot(b, t) + slot],
+          .beta = is_label ? beta.label : beta.blank};
 }
 
 /// One warp to a frame: sums the states' flows by slot.
@@ -168,6 +169,7 @@ CtcLattice<Real>::CtcLattice(const losscheck_problem& problem, Arena& arena)
   alpha = arena.take<StatePair<Real>>({kept, layout.cells_per_sequence()});
   beta = arena.take<StatePair<Real>>({kept, layout.cells_per_sequence()});
   totals = arena.take<Extended<Real>>({batch.size});
+  // A deep sequence's front borrows the memory of its weights, if that is large enough.
   handoff = arena.take<Extended<Real>>({batch.size + kept, handoff_stride});
   const auto weight_bytes = static_cast<double>(sizeof(Extended<Real>)) * batch.frames * batch.slots;
   const bool has_room = weight_bytes >= static_cast<double>(sizeof(Wide) * states());

@@ -31,10 +31,10 @@ struct CtcLattice {
   Extended<Real>* weights;  ///< [B, T, slots]; the caller fills these in.
   FlowSum* slot_flows;      ///< [B, T, slots]; the caller zeroes these.
   FlowSum* frame_flows;     ///< [B, T]
-  StatePair<Real>* alpha;
-  StatePair<Real>* beta;
-  Extended<Real>* totals;  ///< [B]
-  Extended<Real>* handoff;
+  StatePair<Real>* alpha;   ///< [B, cells], in `layout`.
+  StatePair<Real>* beta;    ///< [B, cells], in `layout`.
+  Extended<Real>* totals;   ///< [B]
+  Extended<Real>* handoff;  ///< [2 B, handoff_stride]: one row for each block of the sweep.
   int64_t handoff_stride;
   Wide* deep_fronts;  ///< [B, 2 U + 1], or null where a sequence's weights have room for its front.
   bool loss_only;

@@ -29,7 +29,7 @@ __device__ inline bool is_resolved(const Sequence& sequence, Wide log_total) {
 template <typename Real>
 struct DeepOutput {
   LossOutput<Real> output;
-  std::int32_t* status;
+  std::int32_t* status;  ///< [B], or null.
 
   /// All threads must call it, as the last thing they do.
   __device__ void store(Sequence& sequence, int64_t b, Wide log_total) const {

@@ -38,8 +38,9 @@ class DeepCtc {
         const Wide alpha = entering + score;
         const Wide beta = *lattice_.template deep_cell<Wide>(b_, t, s);
         const double flow = resolved ? share_of(alpha + beta, log_total) : 0;
-        *lattice_.template deep_cell<DeepState<Real>>(b_, t, s) = {
-            static_cast<Real>(alpha.high), static_cast<Real>(beta.high), static_cast<Real>(flow)};
+        *lattice_.template deep_cell<DeepState<Real>>(b_, t, s) = {.log_alpha = static_cast<Real>(alpha.high),
+                                                                   .log_beta = static_cast<Real>(beta.high),
+                                                                   .flow = static_cast<Real>(flow)};
         add_flow(t, s, to_fixed(flow));
       });
       restore_weights();
@@ -102,7 +103,7 @@ class DeepCtc {
     atomicAdd(&lattice_.frame_flows[b_ * batch_.frames + t], flow);
   }
 
-  /// The front may have lain on them, and the gradient reads them.
+  /// Computes the weights again for the gradient, since the front may have borrowed their memory.
   __device__ void restore_weights() const {
     for (int64_t i = thread_index(); i < int64_t{sequence_.frames} * sequence_.slots; i += block_size()) {
       const auto [frame, slot] = split(i, sequence_.slots);
@@ -118,7 +119,7 @@ class DeepCtc {
   Sequence& sequence_;
   int64_t b_;
   int states_;
-  Wide* front_;  ///< `left` of the last frame, in the order of the sweep.
+  Wide* front_;  ///< [2 U_b + 1]: `left` of the last frame, in the order of the sweep.
 };
 
 template <typename Storage, typename Real>

@@ -11,7 +11,7 @@ template <typename Storage>
 struct CtcInputs {
   using Real = Working<Storage>;
 
-  Rows<Storage> logits;
+  Rows<Storage> logits;                 ///< [B, T, V]
   const Normaliser<Real>* normalisers;  ///< [B, T]
 
   /// Follows the lattice's own `solve`.

@@ -67,6 +67,7 @@ class DeepTransducer {
   }
 
  private:
+  /// An occupancy of 1, in the fixed point that a node's inflow is summed in.
   static constexpr double inflow_unit = 0x1p62;
 
   [[nodiscard]] __device__ Wide& beta(int t, int u) const {
@@ -81,7 +82,8 @@ class DeepTransducer {
     const int highest = lesser(diagonal, sequence_.symbols);
     for (int first = greater(diagonal - sequence_.frames, 0); first <= highest; first += block_size()) {
       const int u = first + thread_index();
-      const DeepNode node{b_, diagonal - u, u, u <= highest && diagonal - u < sequence_.frames};
+      const DeepNode node{
+          .b = b_, .t = diagonal - u, .u = u, .has_arcs = u <= highest && diagonal - u < sequence_.frames};
       const auto row = graph_.row(node);
       if (u <= highest) visit(node, row);
     }
@@ -96,6 +98,7 @@ class DeepTransducer {
     return ways;
   }
 
+  /// The first pass at one node: stores its beta.
   template <typename Row>
   __device__ void sum_onward(DeepNode node, const Row& row) const {
     LogSum sum;
@@ -119,6 +122,7 @@ class DeepTransducer {
     if (flow > 0) atomicAdd(&inflow(t, u), static_cast<FlowSum>(rint(flow * inflow_unit)));
   }
 
+  /// The second pass at one node: shares its occupancy among its arcs, and stores their flows and weights.
   template <typename Row>
   __device__ void pass_on(DeepNode node, const Row& row) const {
     if (!node.has_arcs) return;
@@ -129,15 +133,16 @@ class DeepTransducer {
     for (int i = 0; i < graph_.moves(); ++i) {
       const Move move = graph_.move(node, row, i);
       const WideArcs ways = onward(move, node.u);
-      const ArcValues<double> flow{occupancy * share_of(ways.blank, all_ways),
-                                   occupancy * share_of(ways.symbol, all_ways)};
+      const ArcValues<double> flow{.blank = occupancy * share_of(ways.blank, all_ways),
+                                   .symbol = occupancy * share_of(ways.symbol, all_ways)};
       add_inflow(move.blank_frame, node.u, flow.blank);
       add_inflow(move.symbol_frame, node.u + 1, flow.symbol);
       graph_.record(cell, i, flow.blank + flow.symbol);
-      sum = {sum.blank + flow.blank, sum.symbol + flow.symbol};
+      sum.blank += flow.blank;
+      sum.symbol += flow.symbol;
     }
-    lattice_.flows[cell] = {static_cast<Real>(sum.blank), static_cast<Real>(sum.symbol)};
-    lattice_.arcs[cell] = {weight_of<Real>(row.tokens.blank), weight_of<Real>(row.tokens.symbol)};
+    lattice_.flows[cell] = {.blank = static_cast<Real>(sum.blank), .symbol = static_cast<Real>(sum.symbol)};
+    lattice_.arcs[cell] = {.blank = weight_of<Real>(row.tokens.blank), .symbol = weight_of<Real>(row.tokens.symbol)};
   }
 
   const TransducerLattice<Real>& lattice_;
@@ -150,7 +155,7 @@ class DeepTransducer {
 template <typename Scores>
 struct RnntGraph {
   Scores scores;
-  const Sequence* sequences;
+  const Sequence* sequences;  ///< [B]
   losscheck_topology topology;
   double delay_penalty;
 
@@ -162,7 +167,8 @@ struct RnntGraph {
     const Sequence& sequence = sequences[node.b];
     WideArcs tokens = scores(node);
     if (topology == LOSSCHECK_CONSTRAINED) {
-      const DeepNode reached{node.b, node.t, node.u + 1, node.has_arcs && node.u < sequence.symbols};
+      const DeepNode reached{
+          .b = node.b, .t = node.t, .u = node.u + 1, .has_arcs = node.has_arcs && node.u < sequence.symbols};
       tokens.symbol = tokens.symbol + scores(reached).blank;
     }
     const double early = static_cast<double>(sequence.frames - 1) / 2 - node.t;
@@ -171,7 +177,9 @@ struct RnntGraph {
   }
   [[nodiscard]] __device__ int moves() const { return 1; }
   [[nodiscard]] __device__ Move move(DeepNode node, const Row& own, int /*i*/) const {
-    return {own.tokens, node.t + 1, topology == LOSSCHECK_REGULAR ? node.t : node.t + 1};
+    return {.scores = own.tokens,
+            .blank_frame = node.t + 1,
+            .symbol_frame = topology == LOSSCHECK_REGULAR ? node.t : node.t + 1};
   }
   __device__ void record(int64_t /*cell*/, int /*i*/, double /*flow*/) const {}
 };

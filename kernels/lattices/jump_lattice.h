@@ -66,12 +66,13 @@ __global__ void jump_flows(Lattice lattice) {
   ArcValues<Real> sum{0, 0};
   for (int i = 0; i < lattice.moves(); ++i) {
     const Arcs<Real> ways = lattice.onward(b, tokens.batch.sequences[b], t, u, i);
-    const ArcValues<Real> flow{flow_of(alpha * ways.blank, tokens.totals[b]),
-                               flow_of(alpha * ways.symbol, tokens.totals[b])};
-    sum = {sum.blank + flow.blank, sum.symbol + flow.symbol};
+    const ArcValues<Real> flow{.blank = flow_of(alpha * ways.blank, tokens.totals[b]),
+                               .symbol = flow_of(alpha * ways.symbol, tokens.totals[b])};
+    sum.blank += flow.blank;
+    sum.symbol += flow.symbol;
     lattice.record(cell, i, flow.blank + flow.symbol);
     const FlowSum crossing = to_fixed(flow.blank + flow.symbol);
-    if (crossing == 0) continue;  // As for every arc that would pass the last frame, and so the last cut.
+    if (crossing == 0) continue;  // Arcs past the last frame have no flow, so this also keeps the cuts in bounds.
     for (int spanned = 0; spanned < lattice.duration(i); ++spanned) atomicAdd(&tokens.cut(b, t + spanned, u), crossing);
   }
   tokens.flows[cell] = sum;

@@ -18,17 +18,21 @@ class TransducerState {
     const Sequence& sequence = lattice.batch.sequences[b];
     const bool inside = position <= sequence.symbols;
     const int u = Mirrored ? sequence.symbols - position : position;
-    const int64_t first = inside ? lattice.layout(b, Mirrored ? sequence.frames : 0, u) : 0;
+    const int first_frame = Mirrored ? sequence.frames : 0;
+    const int64_t first = inside ? lattice.layout(b, first_frame, u) : 0;
     const int stride = Mirrored ? -lattice.layout.lanes : lattice.layout.lanes;
     const int rows_without_arcs = Mirrored ? 1 : 0;
-    arcs_ = {lattice.arcs + first + int64_t{rows_without_arcs} * stride, stride, inside ? sequence.frames : 0,
-             time - rows_without_arcs};
-    stored_ = {(Mirrored ? lattice.beta : lattice.alpha) + first, stride,
-               inside && !lattice.loss_only ? sequence.frames + 1 : 0, time};
+    const Arcs<Real>* first_arcs = lattice.arcs + first + int64_t{rows_without_arcs} * stride;
+    const int arc_rows = inside ? sequence.frames : 0;
+    arcs_ = Cursor(first_arcs, stride, arc_rows, time - rows_without_arcs);
+
+    Extended<Real>* first_stored = (Mirrored ? lattice.beta : lattice.alpha) + first;
+    const int stored_rows = inside && !lattice.loss_only ? sequence.frames + 1 : 0;
+    stored_ = Cursor(first_stored, stride, stored_rows, time);
     kept_ = position == 0 ? Extended<Real>::one() : Extended<Real>::zero();
   }
 
-  __device__ Weights load() { return arcs_.read({Extended<Real>::one(), Extended<Real>::zero()}); }
+  __device__ Weights load() { return arcs_.read({.blank = Extended<Real>::one(), .symbol = Extended<Real>::zero()}); }
 
   __device__ void advance(Weights arcs, Extended<Real> from_left) {
     const Extended<Real> node = Mirrored ? arcs.blank * kept_ + arcs.symbol * from_left : kept_ + from_left;
@@ -45,8 +49,9 @@ class TransducerState {
   }
 
  private:
-  Extended<Real> kept_;
-  Extended<Real> emitted_ = Extended<Real>::zero();
+  Extended<Real> kept_;  ///< What this position hands to its own next step.
+  Extended<Real> emitted_ =
+      Extended<Real>::zero();  ///< What alpha hands to the next position. beta hands on `kept_` itself.
   Cursor<const Arcs<Real>> arcs_;
   Cursor<Extended<Real>> stored_;
 };
@@ -78,7 +83,8 @@ __global__ void __launch_bounds__(most_sweep_threads)
 template <typename Real>
 __global__ void transducer_clear(TransducerLattice<Real> lattice) {
   const auto [b, t, u, has_arcs] = lattice.own_node();
-  if (has_arcs) lattice.arcs[lattice.layout(b, t, u)] = {Extended<Real>::zero(), Extended<Real>::zero()};
+  if (has_arcs)
+    lattice.arcs[lattice.layout(b, t, u)] = {.blank = Extended<Real>::zero(), .symbol = Extended<Real>::zero()};
 }
 
 /// A constrained symbol arc also pays for the blank of the position that it reaches.
@@ -90,6 +96,7 @@ __global__ void transducer_constrain(TransducerLattice<Real> lattice) {
   symbol = normalised(symbol * lattice.arcs[lattice.layout(b, t, u + 1)].blank);
 }
 
+/// One thread to a node: an arc's flow is alpha(source) * weight * beta(target). It also sums the flows of each cut.
 template <typename Real>
 __global__ void transducer_flows(TransducerLattice<Real> lattice) {
   const auto [b, t, u, has_arcs] = lattice.own_node();
@@ -103,8 +110,8 @@ __global__ void transducer_flows(TransducerLattice<Real> lattice) {
     const bool last = u == lattice.batch.sequences[b].symbols;
     const Extended<Real> after_symbol =
         last ? Extended<Real>::zero() : lattice.beta[layout(b, t + 1 - layout.skew, u + 1)];
-    const ArcValues<Real> flow{flow_of(alpha * arcs.blank * lattice.beta[cell + layout.lanes], total),
-                               flow_of(alpha * arcs.symbol * after_symbol, total)};
+    const ArcValues<Real> flow{.blank = flow_of(alpha * arcs.blank * lattice.beta[cell + layout.lanes], total),
+                               .symbol = flow_of(alpha * arcs.symbol * after_symbol, total)};
     lattice.flows[cell] = flow;
     crossing = to_fixed(flow.blank) + to_fixed(flow.symbol);
   }

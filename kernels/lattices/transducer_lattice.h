@@ -24,16 +24,16 @@ struct alignas(2 * sizeof(Real)) ArcValues {
 template <typename Real>
 struct TransducerLattice {
   Batch batch;
-  LatticeLayout layout;  ///< Nodes (t, u) for t = 0 .. T. The last row has no arcs.
-  Arcs<Real>* arcs;      ///< The caller fills these in, with a zero symbol arc at u = U_b.
-  Extended<Real>* alpha;
-  Extended<Real>* beta;
-  ArcValues<Real>* flows;
-  FlowSum* cuts;  ///< [B, cut_count]: the flow across each anti-diagonal or frame.
-  Extended<Real>* totals;
-  Extended<Real>* handoff;
+  LatticeLayout layout;     ///< Nodes (t, u) for t = 0 .. T. The last row has no arcs.
+  Arcs<Real>* arcs;         ///< [B, cells], in `layout`. The caller fills these in, with a zero symbol arc at u = U_b.
+  Extended<Real>* alpha;    ///< [B, cells]
+  Extended<Real>* beta;     ///< [B, cells]
+  ArcValues<Real>* flows;   ///< [B, cells]
+  FlowSum* cuts;            ///< [B, cut_count]: the flow across each anti-diagonal or frame.
+  Extended<Real>* totals;   ///< [B]: the weight of all paths.
+  Extended<Real>* handoff;  ///< [2 B, handoff_stride]: one row for each block of the sweep.
   int64_t handoff_stride;
-  int cut_skew;
+  int cut_skew;  ///< 1 if the cuts are anti-diagonals, and 0 if they are frames.
   int cut_count;
   TwoFloat<Real> delay_penalty;
   Real symbol_boost;  ///< 1 + fastemit_lambda
@@ -46,7 +46,7 @@ struct TransducerLattice {
   void solve(const LossOutput<Real>& output, void* stream) const;
   void read_stage(losscheck_stage stage, Real* values, void* stream) const;
 
-  /// What the delay penalty adds to the score of a symbol arc out of frame t.
+  /// What the delay penalty adds to the score of a symbol arc out of frame t: delay_penalty * ((T - 1) / 2 - t).
   [[nodiscard]] __device__ TwoFloat<Real> delay_bonus(int frames, int t) const {
     if (delay_penalty.high == 0) return {0, 0};
     return delay_penalty * exact_sum(static_cast<Real>(frames - 1 - t) / 2, static_cast<Real>(-t) / 2);
@@ -64,14 +64,14 @@ struct TransducerLattice {
   /// This and `counts` need a sequence that has paths, and a node with t < T_b and u <= U_b.
   [[nodiscard]] __device__ ArcValues<Real> occupancy(int64_t b, int t, int u) const {
     const ArcValues<Real> flow = flows[layout(b, t, u)];
-    return {occupancy_of(flow.blank, cut(b, t, u)), occupancy_of(flow.symbol, cut(b, t, u))};
+    return {.blank = occupancy_of(flow.blank, cut(b, t, u)), .symbol = occupancy_of(flow.symbol, cut(b, t, u))};
   }
 
   /// How often the row's blank and label are used, as the gradient counts them.
   [[nodiscard]] __device__ ArcValues<Real> counts(int64_t b, int t, int u) const {
     ArcValues<Real> used = occupancy(b, t, u);
     if (constrained && u > 0) used.blank = fma(symbol_boost, occupancy(b, t, u - 1).symbol, used.blank);
-    return {used.blank, symbol_boost * used.symbol};
+    return {.blank = used.blank, .symbol = symbol_boost * used.symbol};
   }
 
   /// For kernels with one thread to a stored cell, in which a warp is one row of a tile.
@@ -87,7 +87,10 @@ struct TransducerLattice {
     const auto [b, tile] = split(tiles_before, layout.tiles);
     const int t = row - layout.skew * lane_index();
     const int u = tile * warp_size + lane_index();
-    return {b, t, u, b < batch.size && t >= 0 && t < batch.sequences[b].frames && u <= batch.sequences[b].symbols};
+    return {.b = b,
+            .t = t,
+            .u = u,
+            .has_arcs = b < batch.size && t >= 0 && t < batch.sequences[b].frames && u <= batch.sequences[b].symbols};
   }
 };
 

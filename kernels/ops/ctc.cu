@@ -12,16 +12,17 @@ struct Frame {
   int slots;  ///< 0 in padding.
 };
 
+/// weights[b, t, slot] = softmax(logits[b, t])[the slot's class]. `logits` is [B, T, V], and `normalisers` [B, T].
 template <typename Storage, typename Real>
 __global__ void ctc_scores(CtcLattice<Real> lattice, RowPlan plan, Rows<Storage> logits, Normaliser<Real>* normalisers,
                            bool log_scores) {
   const Batch& batch = lattice.batch;
-  Frame own{plan.owned_row(), 0, 0};
+  Frame own{.index = plan.owned_row(), .b = 0, .slots = 0};
   int64_t own_row = no_row;
   if (own.index >= 0) {
     const auto [b, t] = split(own.index, batch.frames);
     if (t < batch.sequences[b].frames) {
-      own = {own.index, static_cast<int>(b), batch.sequences[b].slots};
+      own = {.index = own.index, .b = static_cast<int>(b), .slots = batch.sequences[b].slots};
       own_row = logits.offset(b, t);
     }
   }
@@ -45,11 +46,14 @@ __global__ void ctc_scores(CtcLattice<Real> lattice, RowPlan plan, Rows<Storage>
   });
 }
 
+/// grad[b, t, v] = grad_loss[b] * (probability - used), where `used` is the occupancy of the states of class v.
+/// The first term is written for the whole row, and then the classes that have a slot are replaced.
+/// `logits` and `grad` are [B, T, V], and `normalisers` [B, T].
 template <typename Storage, typename Real>
 __global__ void ctc_gradient(CtcLattice<Real> lattice, RowPlan plan, Rows<Storage> logits, Rows<Storage> grad,
                              const Normaliser<Real>* normalisers, LossWeights<Real> grad_loss, bool log_scores) {
   const Batch& batch = lattice.batch;
-  Frame own{plan.owned_row(), 0, 0};
+  Frame own{.index = plan.owned_row(), .b = 0, .slots = 0};
   auto own_term = SoftmaxTerm<Real>::constant(no_row, 0);
   if (own.index >= 0) {
     const auto [b, t] = split(own.index, batch.frames);
@@ -58,10 +62,15 @@ __global__ void ctc_gradient(CtcLattice<Real> lattice, RowPlan plan, Rows<Storag
     own_term =
         SoftmaxTerm<Real>::constant(grad.offset(b, t), inside && sequence.invalid != 0 ? canonical_nan<Real>() : 0);
     if (inside && sequence.has_paths != 0) {
-      own = {own.index, static_cast<int>(b), sequence.slots};
+      own = {.index = own.index, .b = static_cast<int>(b), .slots = sequence.slots};
       const Normaliser<Real> normaliser = normalisers[own.index];
-      if (!log_scores)
-        own_term = {logits.offset(b, t), own_term.output, normaliser.shift, normaliser.scale, grad_loss(b)};
+      if (!log_scores) {
+        own_term = {.input = logits.offset(b, t),
+                    .output = own_term.output,
+                    .shift = normaliser.shift,
+                    .scale = normaliser.scale,
+                    .factor = grad_loss(b)};
+      }
     }
   }
 
@@ -99,7 +108,8 @@ class Ctc final : public Loss {
                    problem_.log_scores != 0);
     const LossOutput<Real> output(problem_, loss);
     lattice_.solve(output, stream);
-    CtcInputs<Storage>{logits, normalisers_}.solve_deep(lattice_, {output, status}, stream);
+    const CtcInputs<Storage> inputs{.logits = logits, .normalisers = normalisers_};
+    inputs.solve_deep(lattice_, {.output = output, .status = status}, stream);
   }
 
   void backward(const Gradients& gradients, void* stream) const override {
@@ -120,7 +130,7 @@ class Ctc final : public Loss {
   const losscheck_problem& problem_;
   CtcLattice<Real> lattice_;
   RowPlan plan_;
-  Normaliser<Real>* normalisers_;
+  Normaliser<Real>* normalisers_;  ///< [B, T]
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ struct DeepJoinerScores {
   using Real = Working<Storage>;
 
   Joiner<Storage> joiner;
-  Rows<Storage> logits;
+  Rows<Storage> logits;  ///< [B, T, width, V]
 
   /// All lanes must call it.
   __device__ WideArcs operator()(DeepNode node) const {

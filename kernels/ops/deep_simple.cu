@@ -8,6 +8,7 @@ namespace {
 /// A Wide holds one huge number beside ordinary ones. A second huge one lies in its low part, and swamps the rest.
 constexpr double largest_low_part = 0x1p12;
 
+/// The sum of exp(term(i)) for i below `count`, and the index of its largest term.
 struct Anchor {
   LogSum sum;
   int64_t peak_index = 0;
@@ -20,7 +21,8 @@ struct Anchor {
   }
 };
 
-/// One thread to a class. Where no sequence is deep, a class that would be anchored plays no part.
+/// One thread to a class: anchors its unigram, if that is too low for a TwoFloat. If no sequence is deep, nothing can
+/// give such a class any weight, so it is stored as masked.
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void deep_unigram(Simple<Storage> simple) {
   const Batch& batch = simple.lattice.batch;
@@ -47,7 +49,7 @@ __device__ void anchor_normaliser(TwoFloat<Real>& stored, Sequence& sequence, in
   if (fabs(anchor.sum.peak.low) > largest_low_part) sequence.mark(Sequence::unresolved);
 }
 
-/// All threads must call it.
+/// Anchors those of sequence b's joint and acoustic normalisers that need it. All threads must call it.
 template <typename Storage>
 __device__ void anchor_normalisers(const Simple<Storage>& simple, int64_t b) {
   const Batch& batch = simple.lattice.batch;
@@ -117,7 +119,10 @@ void Simple<Storage>::solve_deep(const losscheck_problem& problem, const DeepOut
   const Batch& batch = lattice.batch;
   if (uses_unigram()) launch_threads(deep_unigram<Storage>, batch.classes, stream, *this);
   const DeepSimpleGraph<Storage> graph{
-      {*this, problem.lm_only_scale, problem.am_only_scale}, batch.sequences, problem.topology, problem.delay_penalty};
+      .scores = {.simple = *this, .lm_scale = problem.lm_only_scale, .am_scale = problem.am_only_scale},
+      .sequences = batch.sequences,
+      .topology = problem.topology,
+      .delay_penalty = problem.delay_penalty};
   launch_deep(deep_simple<Storage, Real>, batch, stream, graph, output);
 }
 

@@ -22,7 +22,8 @@ __device__ inline bool is_anchored(TwoFloat<Real> stored) {
 
 template <typename Real>
 __device__ inline TwoFloat<Real> anchored(int64_t peak_index, double sum) {
-  return {static_cast<Real>(sum) * anchor_tag, bit_cast<Real>(static_cast<typename Format<Real>::Bits>(peak_index))};
+  return {.high = static_cast<Real>(sum) * anchor_tag,
+          .low = bit_cast<Real>(static_cast<typename Format<Real>::Bits>(peak_index))};
 }
 
 /// The logarithm that `stored` stands for. `term(i)` is its i-th term.

@@ -11,7 +11,7 @@ constexpr int class_tile = loads_per_lane * warp_size;
 constexpr int scatter_warps = 8;
 
 struct GatherShape {
-  Indices ranges;
+  Indices ranges;  ///< [B, T, R]
   int64_t batch;
   int frames;
   int symbols;
@@ -52,7 +52,7 @@ __global__ void gather_status(GatherShape shape, std::int32_t* status) {
   if (lane_index() == 0) status[b] = any_bad ? LOSSCHECK_BAD_RANGE : 0;
 }
 
-/// One warp to an output row.
+/// One warp to an output row. `source` is `am` [B, T, V] or `lm` [B, U+1, V], and `pruned` is [B, T, R, V].
 template <typename Storage>
 __global__ void gather_rows(GatherShape shape, Rows<Storage> source, Rows<Storage> pruned, bool is_lm) {
   const auto [frame, r] = split(global_warp(), shape.width);
@@ -89,6 +89,7 @@ struct TileSums {
   }
 };
 
+/// grad[b, t] = the sum over r of upstream[b, t, r], with shapes [B, T, V] and [B, T, R, V].
 /// One warp to a frame and tile of classes.
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void gather_am_gradient(GatherShape shape, Rows<Storage> upstream, Rows<Storage> grad) {
@@ -109,6 +110,7 @@ struct ScatterStorage {
   Real sums[scatter_warps][class_tile];
 };
 
+/// grad[b, u] = the sum of upstream[b, t, r] where ranges[b, t, r] = u, with shapes [B, U+1, V] and [B, T, R, V].
 /// One block to a position and tile of classes. Warp w sums the frames t = w modulo 8 whose window holds the position.
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void gather_lm_gradient(GatherShape shape, Rows<Storage> upstream, Rows<Storage> grad) {
@@ -121,6 +123,7 @@ __global__ void gather_lm_gradient(GatherShape shape, Rows<Storage> upstream, Ro
     const int64_t start = t < shape.frames ? shape.ranges(b, t, 0) : -1;
     const bool holds = start >= 0 && start <= u && u - start < shape.width;
     const int64_t row = holds ? upstream.offset(b, t, static_cast<int>(u - start)) : no_row;
+    // Each lane has looked at one frame. The whole warp now adds the rows that they found, lowest lane first.
     for (unsigned left = __ballot_sync(all_lanes, holds); left != 0; left &= left - 1) {
       own.add(upstream, shuffle(row, __ffs(left) - 1), tile * class_tile, shape.classes);
     }

@@ -5,6 +5,7 @@
 namespace losscheck::kernels::LOSSCHECK_BUILD {
 namespace {
 
+/// Fills in each node's two arcs and its record, from `logits` [B, T, width, V].
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void joiner_scores(Joiner<Storage> joiner, Rows<Storage> logits) {
   const TransducerLattice<Real>& lattice = joiner.lattice;
@@ -22,15 +23,20 @@ __global__ void joiner_scores(Joiner<Storage> joiner, Rows<Storage> logits) {
   const Normaliser<Real> gate = joiner.hat ? gate_normaliser(blank) : normaliser;
   if (!normaliser.is_valid() || !gate.is_valid()) batch.mark_invalid(own.b);
 
-  Arcs<Real> arcs{gate.weight(blank, joiner.discount),
-                  normaliser.weight(label, joiner.discount + lattice.delay_bonus(sequence.frames, own.t))};
+  Arcs<Real> arcs{.blank = gate.weight(blank, joiner.discount),
+                  .symbol = normaliser.weight(label, joiner.discount + lattice.delay_bonus(sequence.frames, own.t))};
   if (joiner.hat) arcs.symbol = normalised(arcs.symbol * gate.weight(0));
   lattice.arcs[lattice.layout(own.b, own.t, own.u)] = arcs;
   if (!joiner.keeps_records) return;
-  const ArcValues<Real> probability{gate.probability(blank), normaliser.probability(label)};
-  joiner.records[own.index] = {normaliser, joiner.log_scores ? ArcValues<Real>{0, 0} : probability};
+  const ArcValues<Real> probability{.blank = gate.probability(blank), .symbol = normaliser.probability(label)};
+  joiner.records[own.index] = {.normaliser = normaliser,
+                               .probability = joiner.log_scores ? ArcValues<Real>{0, 0} : probability};
 }
 
+/// grad[v] = grad_loss * clamp(node * probability[v] - counts[v]), where `node` is the sum of the row's two counts.
+/// Under HAT the softmax covers only the labels, and so is weighed by the label's count alone.
+/// The first term is written for the whole row, and then the blank and the label are replaced.
+/// `logits` and `grad` are [B, T, width, V].
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void joiner_gradient(Joiner<Storage> joiner, Rows<Storage> logits, Rows<Storage> grad,
                                 LossWeights<Real> grad_loss) {
@@ -51,12 +57,15 @@ __global__ void joiner_gradient(Joiner<Storage> joiner, Rows<Storage> logits, Ro
     const Real factor = grad_loss(own.b);
     const Real softmax_share = joiner.hat ? counts.symbol : node;
     const auto finish = [&](Real value) { return factor * max_of(min_of(value, joiner.limit), -joiner.limit); };
-    replaced = {finish(fma(node, record.probability.blank, -counts.blank)),
-                finish(fma(softmax_share, record.probability.symbol, -counts.symbol))};
+    replaced = {.blank = finish(fma(node, record.probability.blank, -counts.blank)),
+                .symbol = finish(fma(softmax_share, record.probability.symbol, -counts.symbol))};
     if (counts.symbol > 0) label = batch.label(own.b, own.u);
     if (!joiner.log_scores) {
-      term = {logits.offset(own.b, own.t, own.r), term.output, record.normaliser.shift,
-              softmax_share * record.normaliser.scale, factor};
+      term = {.input = logits.offset(own.b, own.t, own.r),
+              .output = term.output,
+              .shift = record.normaliser.shift,
+              .scale = softmax_share * record.normaliser.scale,
+              .factor = factor};
     }
   }
 

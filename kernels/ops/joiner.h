@@ -16,28 +16,28 @@ struct alignas(16) RowRecord {
 /// HAT's blank is a sigmoid: a softmax over its input and 0.
 template <typename Real>
 __device__ Normaliser<Real> gate_normaliser(Real input) {
-  if (is_bad_input(input)) return {0, canonical_nan<Real>()};
-  return {max_of(input, Real{0}), 1 / (1 + plain_exp(-fabs(input)))};
+  if (is_bad_input(input)) return {.shift = 0, .scale = canonical_nan<Real>()};
+  return {.shift = max_of(input, Real{0}), .scale = 1 / (1 + plain_exp(-fabs(input)))};
 }
 
 /// A lane's own row.
 struct JoinerRow {
-  int64_t index;
+  int64_t index;  ///< The row's place in [B, T, width], or -1 if the lane has none.
   int64_t b;
   int t;
-  int r;
-  int u;
+  int r;        ///< The row's place in its frame.
+  int u;        ///< Its position in the lattice: r plus the start of the frame's window.
   bool inside;  ///< False in padding, and in a lane with no row.
 };
 
 __device__ inline JoinerRow own_joiner_row(const Batch& batch, const RowPlan& plan, int width) {
   const int64_t index = plan.owned_row();
-  if (index < 0) return {index, 0, 0, 0, 0, false};
+  if (index < 0) return {.index = index, .b = 0, .t = 0, .r = 0, .u = 0, .inside = false};
   const auto [frame, r] = split(index, width);
   const auto [b, t] = split(frame, batch.frames);
-  if (t >= batch.sequences[b].frames) return {index, b, t, r, r, false};
+  if (t >= batch.sequences[b].frames) return {.index = index, .b = b, .t = t, .r = r, .u = r, .inside = false};
   const int u = r + (batch.window_starts != nullptr ? batch.window_starts[frame] : 0);
-  return {index, b, t, r, u, u <= batch.sequences[b].symbols};
+  return {.index = index, .b = b, .t = t, .r = r, .u = u, .inside = u <= batch.sequences[b].symbols};
 }
 
 template <typename Storage>
@@ -58,6 +58,7 @@ struct Joiner {
   /// The first V inputs of each row.
   [[nodiscard]] Rows<Storage> rows(const losscheck_problem& problem, const char* name,
                                    const losscheck_array& array) const;
+  /// `logits` and `grad` are [B, T, width, V].
   void fill_arcs(const Rows<Storage>& logits, void* stream) const;
   void write_gradient(const Rows<Storage>& logits, const Rows<Storage>& grad, LossWeights<Real> grad_loss,
                       void* stream) const;

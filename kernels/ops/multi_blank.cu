@@ -16,8 +16,8 @@ struct MultiBlankLattice {
   int blanks;                     ///< D + 1
   int64_t plane;                  ///< B * cells
   Extended<Real>* blank_weights;  ///< [D + 1, B, cells]
-  Real* blank_probabilities;      ///< Likewise, without sigma. Kept since the gradient may overwrite the logits.
-  Real* blank_flows;              ///< Likewise.
+  Real* blank_probabilities;  ///< [D + 1, B, cells], without sigma. Kept since the gradient may overwrite the logits.
+  Real* blank_flows;          ///< [D + 1, B, cells]
 
   MultiBlankLattice(const TransducerLattice<Real>& lattice, int64_t big_blanks, Arena& arena)
       : tokens(lattice),
@@ -52,7 +52,7 @@ struct MultiBlankLattice {
   [[nodiscard]] __device__ Arcs<Real> onward(int64_t b, const Sequence& sequence, int t, int u, int i) const {
     const int64_t cell = tokens.layout(b, t, u);
     const int to = t + duration(i);
-    Arcs<Real> ways{Extended<Real>::zero(), Extended<Real>::zero()};
+    Arcs<Real> ways{.blank = Extended<Real>::zero(), .symbol = Extended<Real>::zero()};
     if (is_symbol(i)) {
       if (u < sequence.symbols) ways.symbol = tokens.arcs[cell].symbol * tokens.beta[tokens.layout(b, t, u + 1)];
     } else if (to <= sequence.frames) {
@@ -67,6 +67,7 @@ struct MultiBlankLattice {
 };
 
 /// One thread to a node. It takes the row's normaliser from the joiner, and so reads only the blanks' logits.
+/// `logits` is [B, T, U+1, V], and `records` [B, T, U+1].
 template <typename Storage, typename Real>
 __global__ void multi_blank_scores(MultiBlankLattice<Real> lattice, Rows<Storage> logits,
                                    const RowRecord<Real>* records, TwoFloat<Real> discount) {
@@ -84,8 +85,8 @@ __global__ void multi_blank_scores(MultiBlankLattice<Real> lattice, Rows<Storage
   }
 }
 
-/// One thread to a node. It replaces the blanks' elements, since the joiner counts all their arcs as the ordinary
-/// one's.
+/// grad[blank - k] = grad_loss * (node * probability - used), for each blank k. `grad` is [B, T, U+1, V].
+/// One thread to a node. It replaces what the joiner wrote, which counts every blank's arc as the ordinary blank's.
 template <typename Storage, typename Real>
 __global__ void multi_blank_gradient(MultiBlankLattice<Real> lattice, Rows<Storage> grad, LossWeights<Real> grad_loss) {
   const TransducerLattice<Real>& tokens = lattice.tokens;
@@ -109,7 +110,7 @@ struct MultiBlankGraph {
   using Real = Working<Storage>;
 
   MultiBlankLattice<Real> lattice;
-  Rows<Storage> logits;
+  Rows<Storage> logits;  ///< [B, T, U+1, V]
   RowPlan plan;
   double sigma;
 
@@ -127,10 +128,10 @@ struct MultiBlankGraph {
     const int64_t own_row = node.has_arcs ? logits.offset(node.b, node.t, node.u) : no_row;
     const Normaliser<Real> normaliser = normalise_rows(plan.for_all_lanes(), logits, own_row);
     WideArcs tokens;
-    if (!node.has_arcs) return {tokens, normaliser};
+    if (!node.has_arcs) return {.tokens = tokens, .normaliser = normaliser};
     tokens.blank = score(node, normaliser, batch.blank);
     if (node.u < batch.sequences[node.b].symbols) tokens.symbol = score(node, normaliser, batch.label(node.b, node.u));
-    return {tokens, normaliser};
+    return {.tokens = tokens, .normaliser = normaliser};
   }
   [[nodiscard]] __device__ int moves() const { return lattice.moves(); }
   [[nodiscard]] __device__ Move move(DeepNode node, const Row& own, int i) const {
@@ -142,7 +143,7 @@ struct MultiBlankGraph {
     } else if (to <= batch.sequences[node.b].frames) {
       arcs.blank = score(node, own.normaliser, batch.blank - i);
     }
-    return {arcs, to, to};
+    return {.scores = arcs, .blank_frame = to, .symbol_frame = to};
   }
   __device__ void record(int64_t cell, int i, double flow) const { lattice.record(cell, i, static_cast<Real>(flow)); }
 };
@@ -165,9 +166,10 @@ class MultiBlank final : public Loss {
     const LossOutput<Real> output(problem_, loss);
     solve_jumps(lattice_, output, stream);
 
-    const MultiBlankGraph<Storage> graph{lattice_, logits, joiner_.plan, problem_.sigma};
+    const MultiBlankGraph<Storage> graph{
+        .lattice = lattice_, .logits = logits, .plan = joiner_.plan, .sigma = problem_.sigma};
     launch_deep(deep_transducer<Real, MultiBlankGraph<Storage>>, tokens.batch, stream, tokens, graph,
-                DeepOutput<Real>{output, status});
+                DeepOutput<Real>{.output = output, .status = status});
   }
 
   void backward(const Gradients& gradients, void* stream) const override {

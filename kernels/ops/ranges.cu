@@ -6,14 +6,14 @@ namespace losscheck::kernels::LOSSCHECK_BUILD {
 namespace {
 
 struct Windows {
-  Indices ranges;
-  Indices input_lengths;
-  Indices target_lengths;
+  Indices ranges;          ///< [B, T, R]: the output.
+  Indices input_lengths;   ///< [B]
+  Indices target_lengths;  ///< [B]
   int64_t batch;
   int frames;
   int symbols;
   int width;
-  int largest_step;
+  int largest_step;  ///< How far a window's start may rise from one frame to the next.
 
   __device__ void store(int64_t b, int t, int r, int position) const {
     void* data = const_cast<void*>(ranges.data);
@@ -33,6 +33,7 @@ struct Start {
   int position;
 };
 
+/// score(start) = the sum of blank_occupancy [B, T, U+1] over the window - symbol_occupancy [B, T, U] at start - 1.
 /// One warp to a frame. The best start goes to the frame's first range, for `ranges_band` to finish.
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void ranges_best_starts(Windows windows, Rows<Storage> symbol_occupancy, Rows<Storage> blank_occupancy) {
@@ -40,16 +41,17 @@ __global__ void ranges_best_starts(Windows windows, Rows<Storage> symbol_occupan
   if (b >= windows.batch) return;
   const bool usable = windows.faults(b) == 0;
   const int symbols = usable ? static_cast<int>(windows.target_lengths(b)) : 0;
-  Start<Real> best{-Format<Real>::infinity, 0};
+  Start<Real> best{.score = -Format<Real>::infinity, .position = 0};
   if (!usable || t >= windows.input_lengths(b) - 1) {
     best.position = greater(symbols + 1 - windows.width, 0);
   } else {
-    for (int start = lane_index(); start + windows.width <= windows.symbols + 1; start += warp_size) {
+    const int last_start = windows.symbols + 1 - windows.width;
+    for (int start = lane_index(); start <= last_start; start += warp_size) {
       Real score = start > 0 && start <= symbols ? -symbol_occupancy.load(symbol_occupancy.offset(b, t), start - 1) : 0;
       for (int u = start; u < lesser(start + windows.width, symbols + 1); ++u) {
         score += blank_occupancy.load(blank_occupancy.offset(b, t), u);
       }
-      if (score > best.score) best = {score, start};
+      if (score > best.score) best = {.score = score, .position = start};
     }
     best = group_reduce(best, warp_size, [](Start<Real> one, Start<Real> other) {
       return one.score > other.score || (one.score == other.score && one.position < other.position) ? one : other;
@@ -69,8 +71,12 @@ __device__ int64_t warp_scan(int64_t value, Combine combine) {
   return value;
 }
 
-/// One warp to a sequence, from its last frame to its first. "Never fall" is a running minimum, and "never jump" a
-/// running maximum of start - step * t.
+/// Turns the best starts into a band. One warp to a sequence, from its last frame to its first. With
+/// ramp(t) = largest_step * t:
+///
+///   lowest(t) = the minimum over s >= t of best(s)               so that the starts never fall
+///   reach(t)  = the maximum over s >= t of lowest(s) - ramp(s)   so that they never rise by more than a step
+///   start(t)  = min(reach(t) + ramp(t), ramp(t))                 so that the first is 0
 __global__ void ranges_band(Windows windows, std::int32_t* status) {
   const int64_t b = global_warp();
   if (b >= windows.batch) return;
@@ -98,14 +104,15 @@ void prune_ranges(const losscheck_problem& problem, const losscheck_array& symbo
                   const losscheck_array& blank_occupancy, std::int32_t* status, void* stream) {
   if (problem.width < 1 || problem.width > problem.symbols + 1) throw BadArgument{"width", "must be 1 to symbols + 1"};
   const int64_t batch = problem.batch;
-  const Windows windows{Argument("ranges", problem.ranges, {batch, problem.frames, problem.width}).indices(),
-                        Argument("input_lengths", problem.input_lengths, {batch}).indices(),
-                        Argument("target_lengths", problem.target_lengths, {batch}).indices(),
-                        batch,
-                        static_cast<int>(problem.frames),
-                        static_cast<int>(problem.symbols),
-                        static_cast<int>(problem.width),
-                        problem.topology == LOSSCHECK_REGULAR ? static_cast<int>(problem.width) - 1 : 1};
+  const Windows windows{
+      .ranges = Argument("ranges", problem.ranges, {batch, problem.frames, problem.width}).indices(),
+      .input_lengths = Argument("input_lengths", problem.input_lengths, {batch}).indices(),
+      .target_lengths = Argument("target_lengths", problem.target_lengths, {batch}).indices(),
+      .batch = batch,
+      .frames = static_cast<int>(problem.frames),
+      .symbols = static_cast<int>(problem.symbols),
+      .width = static_cast<int>(problem.width),
+      .largest_step = problem.topology == LOSSCHECK_REGULAR ? static_cast<int>(problem.width) - 1 : 1};
   const Argument symbols("symbol_occupancy", symbol_occupancy, {batch, problem.frames, problem.symbols});
   const Argument blanks("blank_occupancy", blank_occupancy, {batch, problem.frames, problem.symbols + 1});
   with_storage(blanks.name, blank_occupancy.dtype, [&](auto storage) {

@@ -21,8 +21,12 @@ class Rnnt final : public Loss {
 
     const Batch& batch = joiner_.lattice.batch;
     using Graph = RnntGraph<DeepJoinerScores<Storage>>;
-    const Graph graph{{joiner_, logits}, batch.sequences, problem_.topology, problem_.delay_penalty};
-    launch_deep(deep_transducer<Real, Graph>, batch, stream, joiner_.lattice, graph, DeepOutput<Real>{output, status});
+    const Graph graph{.scores = {.joiner = joiner_, .logits = logits},
+                      .sequences = batch.sequences,
+                      .topology = problem_.topology,
+                      .delay_penalty = problem_.delay_penalty};
+    const DeepOutput<Real> deep_output{.output = output, .status = status};
+    launch_deep(deep_transducer<Real, Graph>, batch, stream, joiner_.lattice, graph, deep_output);
   }
 
   void backward(const Gradients& gradients, void* stream) const override {

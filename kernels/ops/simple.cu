@@ -8,8 +8,10 @@ Simple<Storage> lay_out(const losscheck_problem& problem, Arena& arena) {
   const TransducerLattice<Real> lattice(problem, arena);
   const Batch& batch = lattice.batch;
   const auto side = [&](int rows) {
-    return Side<Storage>{
-        {}, arena.take<Real>({batch.size, rows, batch.classes}), arena.take<RowLogs<Real>>({batch.size, rows}), rows};
+    return Side<Storage>{.inputs = {},
+                         .probabilities = arena.take<Real>({batch.size, rows, batch.classes}),
+                         .logs = arena.take<RowLogs<Real>>({batch.size, rows}),
+                         .rows = rows};
   };
   const double smoothing = problem.lm_only_scale + problem.am_only_scale;
   const int64_t kept = lattice.loss_only ? 0 : batch.size;
@@ -50,7 +52,7 @@ class SimpleLoss final : public Loss {
     simple.fill_arcs(stream);
     const LossOutput<Real> output(problem_, loss);
     simple.lattice.solve(output, stream);
-    simple.solve_deep(problem_, {output, status}, stream);
+    simple.solve_deep(problem_, {.output = output, .status = status}, stream);
   }
 
   void backward(const Gradients& gradients, void* stream) const override {

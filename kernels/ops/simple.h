@@ -11,6 +11,7 @@
 
 namespace losscheck::kernels::LOSSCHECK_BUILD {
 
+/// A row's log-probabilities are x - shift + log_scale.
 template <typename Real>
 struct RowLogs {
   Real shift;
@@ -22,10 +23,10 @@ template <typename Storage>
 struct Side {
   using Real = Working<Storage>;
 
-  Rows<Storage> inputs;
-  Real* probabilities;  ///< [B, rows, V]
-  RowLogs<Real>* logs;  ///< [B, rows]
-  int rows;
+  Rows<Storage> inputs;  ///< [B, rows, V]
+  Real* probabilities;   ///< [B, rows, V]
+  RowLogs<Real>* logs;   ///< [B, rows]
+  int rows;              ///< T for `am`, and U + 1 for `lm`.
 
   [[nodiscard]] __device__ TwoFloat<Real> log_score(int64_t b, int row, int v) const {
     const RowLogs<Real> own = logs[b * rows + row];
@@ -40,7 +41,7 @@ struct Side {
 template <typename Real>
 struct Pair {
   TwoFloat<Real> log_normaliser;
-  Real product;  ///< 0 for a hard pair.
+  Real product;  ///< dot(A, L), or 0 for a hard pair.
 };
 
 template <typename Storage>
@@ -50,12 +51,12 @@ struct Simple {
   TransducerLattice<Real> lattice;
   Side<Storage> am;
   Side<Storage> lm;
-  TwoFloat<Real> joint_scale;
+  TwoFloat<Real> joint_scale;  ///< 1 - lm_scale - am_scale
   TwoFloat<Real> lm_scale;
   TwoFloat<Real> am_scale;
 
   Pair<Real>* pairs;                 ///< [B, T, U+1]
-  ArcValues<Real>* counts;           ///< [B, T, U+1]
+  ArcValues<Real>* counts;           ///< [B, T, U+1]. A node's two counts add up to its n.
   Real* pair_weights;                ///< [B, T, U+1]: joint_scale * n / product.
   Real* frame_nodes;                 ///< [B, T]: n, summed over u.
   Real* frame_counts;                ///< [B, T, slots]
@@ -72,6 +73,7 @@ struct Simple {
   void fill_arcs(void* stream) const;
   /// Follows the lattice's own `solve`.
   void solve_deep(const losscheck_problem& problem, const DeepOutput<Real>& output, void* stream) const;
+  /// `grad_am` is [B, T, V], and `grad_lm` [B, U+1, V].
   void write_gradients(const Rows<Storage>& grad_am, const Rows<Storage>& grad_lm, LossWeights<Real> grad_loss,
                        void* stream) const;
 

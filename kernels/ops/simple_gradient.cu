@@ -53,7 +53,7 @@ __global__ void simple_position_counts(Simple<Storage> simple) {
     blanks.add(used.blank);
     labels.add(used.symbol);
   }
-  const ArcValues<Real> sums{group_sum(blanks.sum), group_sum(labels.sum)};
+  const ArcValues<Real> sums{.blank = group_sum(blanks.sum), .symbol = group_sum(labels.sum)};
   if (lane_index() == 0) simple.position_counts[global_warp()] = sums;
 }
 
@@ -155,6 +155,7 @@ __device__ Real am_terms(const Simple<Storage>& simple, int64_t b, int t, int v)
   return smoothing - (1 - simple.lm_scale.high) * frame_count(simple, b, t, v);
 }
 
+/// The terms of `grad_lm` beside the joint softmax and the unigram. `probability` is softmax(lm[u])[v].
 template <typename Storage, typename Real>
 __device__ Real lm_terms(const Simple<Storage>& simple, int64_t b, int u, int v, Real probability) {
   const Batch& batch = simple.lattice.batch;
@@ -165,6 +166,11 @@ __device__ Real lm_terms(const Simple<Storage>& simple, int64_t b, int u, int v,
   return simple.lm_scale.high * (counts.blank + counts.symbol) * probability - (1 - simple.am_scale.high) * used;
 }
 
+/// One block to a tile of `grad_am` [B, T, V] or `grad_lm` [B, U+1, V]. With A and L the softmaxes of the two sides:
+///
+///   grad_am[t, v] = grad_loss * (A[t, v] * sum_u pair_weights[t, u] L[u, v] + hard_terms + am_terms)
+///   grad_lm[u, v] = grad_loss * (L[u, v] * sum_t pair_weights[t, u] A[t, v] + hard_terms + lm_terms)
+///                   + through_unigram - L[u, v] * unigram_projections[u]
 template <bool IsLm, typename Storage, typename Real>
 __global__ void __launch_bounds__(product_threads)
     simple_gradient(Simple<Storage> simple, ProductGrid grid, Rows<Storage> grad, LossWeights<Real> grad_loss) {
@@ -180,9 +186,11 @@ __global__ void __launch_bounds__(product_threads)
   const int depth = sequence.has_paths == 0 || tile.row >= rows ? 0 : other_rows;
 
   const int64_t first_pair = IsLm ? simple.pair_index(b, 0, tile.row) : simple.pair_index(b, tile.row, 0);
-  const Operand<Real> weights{simple.pair_weights + first_pair, simple.lm.rows, rows - tile.row};
-  const Operand<Real> classes{other.probabilities + b * other.rows * batch.classes + tile.column, batch.classes,
-                              batch.classes - tile.column};
+  const Operand<Real> weights{
+      .data = simple.pair_weights + first_pair, .stride = simple.lm.rows, .count = rows - tile.row};
+  const Operand<Real> classes{.data = other.probabilities + b * other.rows * batch.classes + tile.column,
+                              .stride = batch.classes,
+                              .count = batch.classes - tile.column};
   auto& shared = shared_storage<ProductStorage<Real>>();
   tile_product<!IsLm, false>(weights, classes, depth, own.rows - tile.row, shared, [&](int i, int j, Real product) {
     const int row = tile.row + i;

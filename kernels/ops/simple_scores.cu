@@ -17,6 +17,7 @@ __device__ TwoFloat<Real> log_normaliser_of(Extended<Real> sum) {
   return sum.is_zero() ? TwoFloat<Real>{0, 0} : finite_log(sum);
 }
 
+/// Fills in one side's `probabilities` and `logs`.
 /// With `whole_batch`, padding counts too, and a bad row spoils every sequence.
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void simple_softmax(Batch batch, Side<Storage> side, RowPlan plan, bool is_lm, bool whole_batch) {
@@ -27,7 +28,8 @@ __global__ void simple_softmax(Batch batch, Side<Storage> side, RowPlan plan, bo
   const int64_t own_row = own >= 0 && (inside || whole_batch) ? side.inputs.offset(b, row) : no_row;
   const Normaliser<Real> own_normaliser = normalise_rows(plan, side.inputs, own_row);
   if (own_row != no_row) {
-    side.logs[own] = {own_normaliser.shift, extended_log(Extended<Real>{own_normaliser.scale, 0})};
+    side.logs[own] = {.shift = own_normaliser.shift,
+                      .log_scale = extended_log(Extended<Real>{own_normaliser.scale, 0})};
     if (!own_normaliser.is_valid()) {
       const int64_t first = whole_batch ? 0 : b;
       const int64_t end = whole_batch ? batch.size : b + 1;
@@ -68,7 +70,7 @@ __global__ void simple_unigram(Simple<Storage> simple) {
   simple.log_unigram[v] = finite_log(sum.value());  // A sum, not a mean: a common factor cancels in every use.
 }
 
-/// One warp to a frame.
+/// One warp to a frame: its acoustic normaliser is the log of the sum over v of softmax(am[t])[v] * unigram[v].
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void simple_acoustic(Simple<Storage> simple) {
   const Batch& batch = simple.lattice.batch;
@@ -85,14 +87,16 @@ __global__ void simple_acoustic(Simple<Storage> simple) {
   if (log_normaliser.high < -deep_score) batch.sequences[b].mark(Sequence::deep);
 }
 
+/// One block to a tile of pairs: product[t, u] = dot(softmax(am[t]), softmax(lm[u])).
 template <typename Storage, typename Real = Working<Storage>>
 __global__ void __launch_bounds__(product_threads) simple_products(Simple<Storage> simple, ProductGrid grid) {
   const Batch& batch = simple.lattice.batch;
   const ProductGrid::Tile tile = grid.own_tile();
   const Sequence& sequence = batch.sequences[tile.b];
   const auto operand = [&](const Side<Storage>& side, int first, int count) {
-    return Operand<Real>{side.probabilities + (tile.b * side.rows + first) * batch.classes, batch.classes,
-                         count - first};
+    return Operand<Real>{.data = side.probabilities + (tile.b * side.rows + first) * batch.classes,
+                         .stride = batch.classes,
+                         .count = count - first};
   };
   const Operand<Real> frames = operand(simple.am, tile.row, sequence.frames);
   const Operand<Real> positions = operand(simple.lm, tile.column, sequence.symbols + 1);
@@ -103,6 +107,8 @@ __global__ void __launch_bounds__(product_threads) simple_products(Simple<Storag
                            });
 }
 
+/// joint_scale * logsoftmax(am[t] + lm[u]) + lm_scale * logsoftmax(lm[u]) + am_scale * logsoftmax(am[t] + log unigram)
+///
 /// A term whose scale is 0 is left out, so that a mask in it does not give 0 * -inf.
 template <typename Storage, typename Real>
 __device__ TwoFloat<Real> smoothed_score(const Simple<Storage>& simple, const Pair<Real>& pair, int64_t b, int t, int u,
@@ -128,8 +134,8 @@ __global__ void simple_arcs(Simple<Storage> simple) {
 
   // Far enough above the smallest normal number that the probabilities which were flushed to 0 do not matter.
   constexpr auto least_product = static_cast<Real>(Format<Real>::is_float ? 0x1p-64 : 0x1p-512);
-  Pair<Real> pair{{0, 0}, simple.pairs[global_thread()].product};
-  Extended<Real> normaliser{pair.product, 0};
+  Pair<Real> pair{.log_normaliser = {0, 0}, .product = simple.pairs[global_thread()].product};
+  Extended<Real> normaliser{.mantissa = pair.product, .exponent = 0};
   if (!(pair.product >= least_product)) {
     ExtendedSum<Real> sum;
     for (int v = 0; v < batch.classes; ++v) sum.add(extended_exp(simple.unnormalised_score(b, t, u, v)));
@@ -141,7 +147,8 @@ __global__ void simple_arcs(Simple<Storage> simple) {
   simple.pairs[global_thread()] = pair;
   if (pair.log_normaliser.high < -deep_score) sequence.mark(Sequence::deep);
 
-  Arcs<Real> arcs{extended_exp(smoothed_score(simple, pair, b, t, u, batch.blank)), Extended<Real>::zero()};
+  Arcs<Real> arcs{.blank = extended_exp(smoothed_score(simple, pair, b, t, u, batch.blank)),
+                  .symbol = Extended<Real>::zero()};
   if (u < sequence.symbols) {
     arcs.symbol = extended_exp(smoothed_score(simple, pair, b, t, u, batch.label(b, u)) +
                                lattice.delay_bonus(sequence.frames, t));

@@ -13,9 +13,9 @@ template <typename Real>
 struct TdtLattice {
   TransducerLattice<Real> tokens;
   Extended<Real>* duration_weights;  ///< [D, B, cells]
-  Real* duration_flows;              ///< Likewise.
-  int64_t plane;
-  int duration_count;
+  Real* duration_flows;              ///< [D, B, cells]
+  int64_t plane;                     ///< B * cells
+  int duration_count;                ///< D
 
   [[nodiscard]] __device__ int moves() const { return duration_count; }
   [[nodiscard]] __device__ int duration(int i) const { return tokens.batch.durations[i]; }
@@ -44,7 +44,7 @@ struct TdtLattice {
     const int64_t cell = tokens.layout(b, t, u);
     const Arcs<Real> arcs = tokens.arcs[cell];
     const Extended<Real> weight = duration_weights[i * plane + cell];
-    Arcs<Real> ways{Extended<Real>::zero(), Extended<Real>::zero()};
+    Arcs<Real> ways{.blank = Extended<Real>::zero(), .symbol = Extended<Real>::zero()};
     if (to > t && to <= sequence.frames) ways.blank = arcs.blank * weight * tokens.beta[tokens.layout(b, to, u)];
     if (u < sequence.symbols && to < sequence.frames) {
       ways.symbol = arcs.symbol * weight * tokens.beta[tokens.layout(b, to, u + 1)];
@@ -55,6 +55,7 @@ struct TdtLattice {
   __device__ void record(int64_t cell, int i, Real flow) const { duration_flows[i * plane + cell] = flow; }
 };
 
+/// A node's duration weights are the softmax of its row of `inputs` [B, T, U+1, D].
 template <typename Storage, typename Real>
 __global__ void tdt_duration_scores(TdtLattice<Real> lattice, RowPlan plan, Rows<Storage> inputs) {
   const Batch& batch = lattice.tokens.batch;
@@ -69,6 +70,8 @@ __global__ void tdt_duration_scores(TdtLattice<Real> lattice, RowPlan plan, Rows
   }
 }
 
+/// grad[i] = grad_loss * (node * probability - used), where `used` is the occupancy of both arcs with duration i, and
+/// `node` that of all the node's arcs. `grad` is [B, T, U+1, D].
 template <typename Storage, typename Real>
 __global__ void tdt_duration_gradient(TdtLattice<Real> lattice, RowPlan plan, Rows<Storage> grad,
                                       LossWeights<Real> grad_loss) {
@@ -96,10 +99,10 @@ struct TdtGraph {
   using Real = Working<Storage>;
 
   DeepJoinerScores<Storage> scores;
-  Rows<Storage> durations;
+  Rows<Storage> durations;  ///< [B, T, U+1, D]
   RowPlan plan;
-  Real* duration_flows;
-  int64_t plane;
+  Real* duration_flows;  ///< [D, B, cells]
+  int64_t plane;         ///< B * cells
   double sigma;
 
   struct Row {
@@ -111,8 +114,8 @@ struct TdtGraph {
     const WideArcs tokens = scores(node);
     const Wide discount{-sigma, 0};
     const int64_t own_row = node.has_arcs ? durations.offset(node.b, node.t, node.u) : no_row;
-    return {{tokens.blank + discount, tokens.symbol + discount},
-            normalise_rows(plan.for_all_lanes(), durations, own_row)};
+    return {.tokens = {.blank = tokens.blank + discount, .symbol = tokens.symbol + discount},
+            .normaliser = normalise_rows(plan.for_all_lanes(), durations, own_row)};
   }
   [[nodiscard]] __device__ int moves() const { return plan.classes; }
   [[nodiscard]] __device__ Move move(DeepNode node, const Row& own, int i) const {
@@ -123,7 +126,7 @@ struct TdtGraph {
     WideArcs arcs;
     if (to > node.t && to <= frames) arcs.blank = own.tokens.blank + duration;
     if (to < frames) arcs.symbol = own.tokens.symbol + duration;
-    return {arcs, to, to};
+    return {.scores = arcs, .blank_frame = to, .symbol_frame = to};
   }
   __device__ void record(int64_t cell, int i, double flow) const {
     duration_flows[i * plane + cell] = static_cast<Real>(flow);
@@ -138,8 +141,11 @@ class Tdt final : public Loss {
   Tdt(const losscheck_problem& problem, Arena& arena)
       : problem_(problem),
         joiner_(problem, arena),
-        lattice_{joiner_.lattice, nullptr, nullptr, problem.batch * joiner_.lattice.layout.cells_per_sequence(),
-                 static_cast<int>(problem.duration_count)},
+        lattice_{.tokens = joiner_.lattice,
+                 .duration_weights = nullptr,
+                 .duration_flows = nullptr,
+                 .plane = problem.batch * joiner_.lattice.layout.cells_per_sequence(),
+                 .duration_count = static_cast<int>(problem.duration_count)},
         plan_(joiner_.plan.rows, problem.duration_count) {
     lattice_.duration_weights = arena.take<Extended<Real>>({problem.duration_count, lattice_.plane});
     lattice_.duration_flows = arena.take<Real>({problem.duration_count, lattice_.plane});
@@ -154,10 +160,14 @@ class Tdt final : public Loss {
     const LossOutput<Real> output(problem_, loss);
     solve_jumps(lattice_, output, stream);
 
-    const TdtGraph<Storage> graph{{joiner_, logits},       durations_of(logits), plan_,
-                                  lattice_.duration_flows, lattice_.plane,       problem_.sigma};
+    const TdtGraph<Storage> graph{.scores = {.joiner = joiner_, .logits = logits},
+                                  .durations = durations_of(logits),
+                                  .plan = plan_,
+                                  .duration_flows = lattice_.duration_flows,
+                                  .plane = lattice_.plane,
+                                  .sigma = problem_.sigma};
     launch_deep(deep_transducer<Real, TdtGraph<Storage>>, tokens.batch, stream, tokens, graph,
-                DeepOutput<Real>{output, status});
+                DeepOutput<Real>{.output = output, .status = status});
   }
 
   void backward(const Gradients& gradients, void* stream) const override {
@@ -173,6 +183,7 @@ class Tdt final : public Loss {
   }
 
  private:
+  /// From a view of each row's V classes to one of the D inputs that follow them.
   [[nodiscard]] Rows<Storage> durations_of(Rows<Storage> rows) const {
     if (plan_.rows > 0) rows.data += problem_.classes * rows.class_stride;
     return rows;

@@ -125,7 +125,8 @@ losscheck_result losscheck_read_stage(const losscheck_problem* problem, losschec
                                       losscheck_workspace workspace, void* stream);
 
 /* Chooses the windows of a pruned loss from occupancies, and writes them to problem->ranges. It reads the problem's
- * B, T, U, lengths and topology, and its width, which is at most U + 1. `status` may be NULL. */
+ * B, T, U, lengths and topology, and its width, which is at most U + 1. `symbol_occupancy` is [B,T,U] and
+ * `blank_occupancy` [B,T,U+1]. `status` is [B], or NULL. */
 losscheck_result losscheck_prune_ranges(const losscheck_problem* problem, losscheck_array symbol_occupancy,
                                         losscheck_array blank_occupancy, int32_t* status, void* stream);
 
