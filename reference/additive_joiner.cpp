@@ -13,8 +13,8 @@ NormalisedRows::NormalisedRows(const Tensor& tensor, Index first_row, Index coun
     valid = valid && row.is_valid();
     inputs.row(i) = row.inputs();
     probabilities.row(i) = row.probabilities();
-    shifts.push_back(row.normaliser().first);
-    log_sums.push_back(std::log(row.normaliser().second));
+    shifts.push_back(row.normaliser().largest);
+    log_sums.push_back(std::log(row.normaliser().sum));
   }
 }
 

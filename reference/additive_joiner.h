@@ -14,11 +14,11 @@ struct NormalisedRows {
   }
   [[nodiscard]] double offset(Index i) const { return std::abs(shifts[i] + log_sums[i]); }
 
-  Grid<double> inputs;
-  Eigen::ArrayXd low_bits;  ///< What a single row's inputs lost in being rounded to double.
-  Grid<double> probabilities;
-  std::vector<double> shifts;
-  std::vector<double> log_sums;
+  Grid<double> inputs;           ///< [count, V]
+  Eigen::ArrayXd low_bits;       ///< [V]: what a single row's inputs lost in being rounded to double.
+  Grid<double> probabilities;    ///< [count, V]
+  std::vector<double> shifts;    ///< [count]: each row's largest input.
+  std::vector<double> log_sums;  ///< [count]: the log of the sum of exp(input - shift).
   bool valid = true;
 };
 
@@ -38,6 +38,7 @@ class AdditiveJoiner {
   }
 
   /// Adds weights(i, j) * softmax(i, j), over all pairs, to row i of `left_sums` and to row j of `right_sums`.
+  /// The shapes are [left rows, right rows], [left rows, V] and [right rows, V].
   void accumulate(const Grid<double>& weights, Grid<double>& left_sums, Grid<double>& right_sums) const;
 
  private:
@@ -47,8 +48,8 @@ class AdditiveJoiner {
 
   const NormalisedRows& left_;
   const NormalisedRows& right_;
-  Grid<double> products_;
-  Grid<Score> log_normalisers_;
+  Grid<double> products_;        ///< [left rows, right rows]
+  Grid<Score> log_normalisers_;  ///< [left rows, right rows]
 };
 
 }  // namespace losscheck::reference

@@ -14,6 +14,7 @@ namespace {
 /// State s is at place s + margin of a row. The margins hold zeros, so that no loop needs a test for the ends.
 constexpr Index margin = 2;
 
+/// One frame of alpha: `now` from `before`. Here and below, each row is [end + margin].
 /// `skips[i]` is 1 where a path may come from two places down.
 LOSSCHECK_VECTOR_LOOP void step_forward(ScaledRow before, ScaledRow weights, const double* skips, ScaledRow now,
                                         Index end) {
@@ -27,6 +28,7 @@ LOSSCHECK_VECTOR_LOOP void multiply(ScaledRow one, ScaledRow other, ScaledRow pr
   for (Index i = margin; i < end; ++i) product.set(i, one[i] * other[i]);
 }
 
+/// One frame of beta. `onward` is weight * beta in the frame after it.
 LOSSCHECK_VECTOR_LOOP void step_back(ScaledRow onward, const double* skips, ScaledRow beta, Index end) {
 #pragma GCC ivdep
   for (Index i = margin; i < end; ++i)
@@ -97,7 +99,7 @@ class CtcLattice {
     beta.clear();
     product.clear();
     for (Index i = std::max(end_ - 2, margin); i < end_; ++i) beta.set(i, Scaled(1));
-    for (Index t = sequence_.frames; t-- > 0;) {
+    for (Index t = sequence_.frames - 1; t >= 0; --t) {
       spread_weights(t);
       multiply(row_at(t + 1), beta, product, end_);
       shares(product, product.sum(), occupancy.data(), end_);
@@ -155,16 +157,16 @@ class CtcLattice {
   const Tensor& logits_;
   Index states_;
   Index end_;
-  Index kept_;     ///< Rows of alpha: one before the first frame and one for each, or just two in turn.
-  Tensor memory_;  ///< Those rows, then the weights, beta and a product.
-  Eigen::ArrayXd skips_;
+  Index kept_;                  ///< Rows of alpha: one before the first frame and one for each, or just two in turn.
+  Tensor memory_;               ///< Those rows, then the weights, beta and a product.
+  Eigen::ArrayXd skips_;        ///< [end_ + margin]
   std::vector<Index> classes_;  ///< The distinct ones that the states hold.
   std::vector<Index> slots_;    ///< Each state's place among them.
-  Grid<Scaled> class_weights_;
-  std::vector<Softmax::Normaliser> normalisers_;
+  Grid<Scaled> class_weights_;  ///< [kept_, distinct classes]
+  std::vector<Softmax::Normaliser> normalisers_;  ///< [T]
   Softmax row_;
   ScaledRow weights_;
-  Eigen::ArrayXd counts_;
+  Eigen::ArrayXd counts_;  ///< [V]: one frame's occupancy of each class.
 };
 
 }  // namespace

@@ -16,9 +16,13 @@ std::vector<StartScore> start_scores(const Problem& problem, Index width, Index 
 
   std::vector<StartScore> scores(shape[2] + 1 - width);
   for (Index s = 0; s < std::ssize(scores); ++s) {
-    scores[s] = {-entering[s], std::abs(entering[s])};
-    for (Index u = s; u < s + width; ++u) scores[s] = {scores[s].score + blank[u], scores[s].size + std::abs(blank[u])};
-    if (std::isnan(scores[s].score)) scores[s] = {-std::numeric_limits<double>::infinity(), 0};
+    StartScore window{.score = -entering[s], .size = std::abs(entering[s])};
+    for (Index u = s; u < s + width; ++u) {
+      window.score += blank[u];
+      window.size += std::abs(blank[u]);
+    }
+    if (std::isnan(window.score)) window = {.score = -std::numeric_limits<double>::infinity(), .size = 0};
+    scores[s] = window;
   }
   return scores;
 }
@@ -33,11 +37,12 @@ void solve_ranges(const Problem& problem, const Request& /*request*/, Answer& an
   std::vector<Index> starts(sizes.batch * sizes.frames);
   for_each_sequence(problem, [&](Index b) {
     const Index last = final_start(problem, sizes.width, b);
-    BandState state{last, last};
-    for (Index t = sizes.frames; t-- > 0;) {
+    BandState state{.lowest_later = last, .reaching = last};
+    for (Index t = sizes.frames - 1; t >= 0; --t) {
       if (t < problem.frames(b) - 1) {
         const std::vector<StartScore> scores = start_scores(problem, sizes.width, b, t);
-        state = state.before(std::ranges::max_element(scores, {}, &StartScore::score) - scores.begin(), step);
+        const Index best = std::ranges::max_element(scores, {}, &StartScore::score) - scores.begin();
+        state = state.before(best, step);
       }
       starts[b * sizes.frames + t] = state.start(t, step);
     }

@@ -24,7 +24,7 @@ struct BandState {
   /// The state one frame earlier, whose best start is `best`.
   [[nodiscard]] BandState before(Index best, Index largest_step) const {
     const Index lowest = std::min(best, lowest_later);
-    return {lowest, std::max(lowest, reaching - largest_step)};
+    return {.lowest_later = lowest, .reaching = std::max(lowest, reaching - largest_step)};
   }
   /// The start after "start at 0".
   [[nodiscard]] Index start(Index frame, Index largest_step) const { return std::min(reaching, largest_step * frame); }

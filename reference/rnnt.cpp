@@ -64,7 +64,8 @@ void solve_rnnt(Sequence& sequence) {
   Grid<Scaled> label(sequence.frames, sequence.symbols + 1);
   bool valid = true;
   for_each_row(sequence, [&](Index t, Index u, Index first) {
-    valid = valid && row.load(first);
+    if (!valid) return;
+    valid = row.load(first);
     if (!valid) return;
     blank(t, u) = row.blank_weight();
     if (u < sequence.symbols) label(t, u) = row.label_weight(sequence.labels[u]);

@@ -28,10 +28,12 @@ class Scaled {
   /// `value` is 0 or lies within 2^-384 and 2^384.
   explicit Scaled(double value) : Scaled(value, value > 0 ? 0 : -std::numeric_limits<double>::infinity()) {}
 
+  /// exp(score) = exp(rest) * step^level, with level = round(score / log(step)) and rest = score - level * log(step).
   [[nodiscard]] static Scaled exp(Score score) {
     if (!(score.high() > -std::numeric_limits<double>::infinity())) return {};
     const double level = std::rint(score.high() * static_cast<double>(1 / log_step));
-    if (!(std::abs(level) < 0x1p52)) return {1, level};  // The level's own rounding dwarfs the rest.
+    // A level this large has no fraction, so its own rounding outweighs any mantissa.
+    if (!(std::abs(level) < 0x1p52)) return {1, level};
     const Score rest = level == 0 ? score : score - Score(256 * level) * (Score(M_LN2) + ln2_low);
     const double leading = std::exp(rest.high());
     return {std::fma(leading, rest.low(), leading), level};
@@ -47,8 +49,7 @@ class Scaled {
 
   /// This part's share of `whole`; 0 below about 2^-256.
   [[nodiscard]] double share_of(Scaled whole) const {
-    const double gap = level_ - whole.level_;
-    const double factor = gap == 0 ? 1 : gap == -1 ? 1 / step : gap > 0 ? step : 0;
+    const double factor = factor_for_gap(level_ - whole.level_);
     return mantissa_ * factor * (whole.is_zero() ? 0 : 1 / whole.mantissa_);
   }
 
@@ -69,8 +70,14 @@ class Scaled {
     kept.level_ = keep ? level_ : -std::numeric_limits<double>::infinity();
     return kept;
   }
-  Scaled& operator*=(Scaled other) { return *this = *this * other; }
-  Scaled& operator+=(Scaled other) { return *this = *this + other; }
+  Scaled& operator*=(Scaled other) {
+    *this = *this * other;
+    return *this;
+  }
+  Scaled& operator+=(Scaled other) {
+    *this = *this + other;
+    return *this;
+  }
 
  private:
   static constexpr double step = 0x1p256;
@@ -78,18 +85,36 @@ class Scaled {
 
   friend class ScaledRow;
 
-  Scaled(double mantissa, double level)
-      : mantissa_(mantissa * (mantissa < 0x1p-128   ? step
-                              : mantissa >= 0x1p128 ? 1 / step
-                                                    : 1)),
-        level_(level + (mantissa < 0x1p-128   ? -1.0
-                        : mantissa >= 0x1p128 ? 1.0
-                                              : 0.0)) {}
+  static constexpr double least_mantissa = 0x1p-128;
+  static constexpr double mantissa_limit = 0x1p128;
 
-  /// The mantissa that this number would have at a level no lower than its own.
-  [[nodiscard]] double at_level(double level) const {
-    return mantissa_ * (level_ == level ? 1 : level_ == level - 1 ? 1 / step : 0);
+  /// Moves a mantissa that has left its range back by one level.
+  Scaled(double mantissa, double level)
+      : mantissa_(mantissa * factor_into_range(mantissa)), level_(level + levels_out_of_range(mantissa)) {}
+
+  // In vector loops, the compiler turns the tests in these four functions into selections.
+  static double factor_into_range(double mantissa) {
+    if (mantissa < least_mantissa) return step;
+    return mantissa >= mantissa_limit ? 1 / step : 1;
   }
+  static double levels_out_of_range(double mantissa) {
+    if (mantissa < least_mantissa) return -1;
+    return mantissa >= mantissa_limit ? 1 : 0;
+  }
+  /// step^gap for a gap of -1, 0 or 1. A lower gap gives 0, and a higher one counts as 1.
+  static double factor_for_gap(double gap) {
+    if (gap == 0) return 1;
+    if (gap == -1) return 1 / step;
+    return gap > 0 ? step : 0;
+  }
+  /// What takes the mantissa to a level no lower than its own. Two levels up, it no longer counts in a sum.
+  [[nodiscard]] double factor_to_level(double level) const {
+    if (level_ == level) return 1;
+    return level_ == level - 1 ? 1 / step : 0;
+  }
+
+  /// The mantissa that this number would have at that level.
+  [[nodiscard]] double at_level(double level) const { return mantissa_ * factor_to_level(level); }
 
   double mantissa_ = 0;
   double level_ = -std::numeric_limits<double>::infinity();
@@ -120,7 +145,7 @@ class ScaledRow {
     const Eigen::Map<const Eigen::ArrayXd> levels(levels_, size_);
     const double level = levels.maxCoeff();
     if (std::isinf(level)) return {};
-    // Each factor is 1 on the level that it picks, and 0 below it.
+    // Only the top two levels count. The first factor is 1 on the top level alone, and the second on the next alone.
     const double top = (mantissas * (levels - level + 1).max(0.0)).sum();
     const double next = (mantissas * (1 - (levels - level + 1).abs()).max(0.0)).sum();
     return {top + next / Scaled::step, level};

@@ -87,7 +87,8 @@ void Sequence::fill_with_nan(Role role) {
     const ArraySpec& array = *spec(problem.op).find(name);
     if (array.role != role) continue;
     const Shape strides = dense_strides(tensor.shape());
-    for (Index row = 0; row < (array.axes[1] == Axis::frames ? frames : symbols + 1); ++row) {
+    const Index used_rows = array.axes[1] == Axis::frames ? frames : symbols + 1;
+    for (Index row = 0; row < used_rows; ++row) {
       tensor.fill(index * strides[0] + row * strides[1], used_elements(array, tensor.shape(), row),
                   std::numeric_limits<double>::quiet_NaN());
     }

@@ -14,6 +14,7 @@ class GradientWriter {
   GradientWriter(Answer& answer, const std::string& name);
 
   /// Stores factor * clamp(expected - counts) from element `first` on. `occupancy` is the row's n.
+  /// `expected` and `counts` are one row each, [V]. A `clamp` of 0 means none.
   void write(Index first, const Eigen::ArrayXd& expected, const Eigen::ArrayXd& counts, double occupancy, double factor,
              double clamp = 0);
 
@@ -44,6 +45,7 @@ class Sequence {
   void store(const std::string& name, const Grid<double>& values);
   void store_logs(const std::string& name, const Grid<Scaled>& values);
 
+  /// `weights` and `occupancy` have one shape, with an element for each arc. `probabilities` is [V].
   void observe_arcs(const Grid<Scaled>& weights, const Grid<double>& occupancy) const;
   void observe_row(double occupancy, double offset, const Eigen::ArrayXd& probabilities) const;
 
@@ -55,9 +57,9 @@ class Sequence {
   Answer& answer;
   const Sizes sizes;
   const Index index;
-  const Index frames;
-  const Index symbols;
-  const std::vector<Index> labels;
+  const Index frames;               ///< T_b
+  const Index symbols;              ///< U_b
+  const std::vector<Index> labels;  ///< [U_b]
   const double grad_loss;
 
  private:

@@ -13,9 +13,9 @@ namespace {
 
 /// The two sides of a gradient, expected - used, before `grad_loss`.
 struct Terms {
-  Grid<double> expected;
-  Grid<double> used;
-  Eigen::ArrayXd occupancy;
+  Grid<double> expected;     ///< [rows, V]
+  Grid<double> used;         ///< [rows, V]
+  Eigen::ArrayXd occupancy;  ///< [rows]
 
   Terms() = default;
   Terms(Index rows, Index classes)
@@ -106,7 +106,7 @@ class SimpleSequence {
     const Index classes = sequence_.sizes.classes;
     const Grid<double> nodes = counts.blank + counts.label;
     Terms am(sequence_.frames, classes);
-    Pending pending{Terms(sequence_.symbols + 1, classes), Terms(1, classes)};
+    Pending pending{.lm = Terms(sequence_.symbols + 1, classes), .unigram = Terms(1, classes)};
     Terms& lm = pending.lm;
     am.occupancy = nodes.rowwise().sum();
     lm.occupancy = nodes.colwise().sum();
@@ -139,13 +139,13 @@ class SimpleSequence {
 
 /// The gradient with respect to log q, and the sizes of its terms, over the whole batch.
 struct UnigramGradient {
-  Eigen::ArrayXd value;
-  Eigen::ArrayXd size;
+  Eigen::ArrayXd value;  ///< [V]
+  Eigen::ArrayXd size;   ///< [V]
 };
 
 UnigramGradient sum_unigram_terms(const Problem& problem, const std::vector<std::optional<Pending>>& pending) {
   const Index classes = problem.sizes().classes;
-  UnigramGradient sum{Eigen::ArrayXd::Zero(classes), Eigen::ArrayXd::Zero(classes)};
+  UnigramGradient sum{.value = Eigen::ArrayXd::Zero(classes), .size = Eigen::ArrayXd::Zero(classes)};
   for (Index b = 0; b < std::ssize(pending); ++b) {
     if (!pending[b]) continue;
     const Terms& terms = pending[b]->unigram;
@@ -197,7 +197,9 @@ void solve_simple(const Problem& problem, const Request& request, Answer& answer
     const NormalisedRows lm(problem[names::lm], b * positions, sequence.symbols + 1);
     if (sequence.frames > 0 && !(am.valid && lm.valid && unigram.valid)) return sequence.finish_invalid();
     pending[b] = SimpleSequence(sequence, am, lm, unigram).solve();
-    if (pending[b]) write_rows(sequence, names::grad_lm, std::exchange(pending[b]->lm, {}), sequence.grad_loss);
+    if (!pending[b]) return;
+    write_rows(sequence, names::grad_lm, pending[b]->lm, sequence.grad_loss);
+    pending[b]->lm = {};  // Frees its memory: only the unigram's terms are needed later.
   });
   if (!smoothed || !unigram.valid || !request.gradient) return;
   add_unigram_gradient(sum_unigram_terms(problem, pending), all_lm, unigram, answer);

@@ -9,8 +9,12 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// exp(x) for x <= 0, to within an ulp, and 0 from -700 down. (Eigen's is slower, and never reaches 0.)
+///
+///   exp(x) = 2^doublings * exp(rest),   doublings = round(x / ln 2),   rest = x - doublings * ln 2
 inline double exp_of_negative(double x) {
-  constexpr double shifter = 0x1.8p52;
+  constexpr double shifter = 0x1.8p52;  // Adding it rounds to a whole number, and leaves that in the lowest bits.
+  constexpr unsigned fraction_bits = 52;
+  constexpr double lowest_input = -700;
   constexpr std::array<double, 14> series = [] {
     std::array<double, 14> terms{1};
     for (std::size_t n = 1; n < terms.size(); ++n) terms[n] = terms[n - 1] / static_cast<double>(n);
@@ -21,10 +25,10 @@ inline double exp_of_negative(double x) {
   const double rest = std::fma(-doublings, ln2_low, std::fma(-doublings, M_LN2, x));
   double power = series.back();
 #pragma GCC unroll 16
-  for (std::size_t n = series.size() - 1; n-- > 0;) power = std::fma(power, rest, series[n]);
-  const auto scaled =
-      std::bit_cast<double>(std::bit_cast<std::uint64_t>(power) + (std::bit_cast<std::uint64_t>(shifted) << 52U));
-  return x > -700 ? scaled : 0;
+  for (std::size_t n = series.size() - 1; n > 0; --n) power = std::fma(power, rest, series[n - 1]);
+  const std::uint64_t exponent_bits = std::bit_cast<std::uint64_t>(shifted) << fraction_bits;
+  const auto scaled = std::bit_cast<double>(std::bit_cast<std::uint64_t>(power) + exponent_bits);
+  return x > lowest_input ? scaled : 0;
 }
 
 LOSSCHECK_VECTOR_LOOP void exponentiate(const double* __restrict inputs, double* __restrict powers, Index count,
@@ -60,7 +64,8 @@ void Softmax::load(const Tensor& tensor, Index first, Index excluded) {
 
 void Softmax::reload(const Tensor& tensor, Index first, Normaliser known) {
   tensor.read(first, {inputs_.data(), static_cast<std::size_t>(inputs_.size())});
-  std::tie(largest_, sum_) = known;
+  largest_ = known.largest;
+  sum_ = known.sum;
   if (normalize_) exponentiate(inputs_.data(), probabilities_.data(), inputs_.size(), largest_, 1 / sum_);
 }
 
@@ -90,7 +95,8 @@ Score Softmax::log_score(Index v) const { return Score(inputs_[v]) - largest_ - 
 
 Scaled Softmax::weight(Index v) const {
   const double probability = probabilities_[v];
-  if (probability < 0x1p-380) return Scaled::exp(log_score(v));
+  constexpr double least_plain_probability = 0x1p-380;  // Just inside what the constructor of Scaled takes.
+  if (probability < least_plain_probability) return Scaled::exp(log_score(v));
   // Restores what the subtraction of the largest input rounded away (Knuth's two-sum).
   const double difference = inputs_[v] - largest_;
   const double taken = inputs_[v] - difference;

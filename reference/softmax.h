@@ -13,9 +13,11 @@ class Softmax {
 
   /// Takes the row that starts at element `first`. The class `excluded`, if any, counts as masked.
   void load(const Tensor& tensor, Index first, Index excluded = -1);
-  /// The largest input, and the sum of the exponentials below it.
-  using Normaliser = std::pair<double, double>;
-  [[nodiscard]] Normaliser normaliser() const { return {largest_, sum_}; }
+  struct Normaliser {
+    double largest;  ///< The largest input.
+    double sum;      ///< The sum of exp(input - largest).
+  };
+  [[nodiscard]] Normaliser normaliser() const { return {.largest = largest_, .sum = sum_}; }
   /// Takes a valid row again, in one pass.
   void reload(const Tensor& tensor, Index first, Normaliser known);
   void assign(const Eigen::ArrayXd& inputs);
@@ -34,8 +36,8 @@ class Softmax {
  private:
   void normalise();
 
-  Eigen::ArrayXd inputs_;
-  Eigen::ArrayXd probabilities_;
+  Eigen::ArrayXd inputs_;         ///< [classes]
+  Eigen::ArrayXd probabilities_;  ///< [classes]
   double largest_ = 0;
   double sum_ = 1;
   bool normalize_;

@@ -15,8 +15,10 @@ class TdtRows {
     const Index symbols = sequence_.symbols;
     std::vector<Move> moves;
     for (Index i = 0; i < 2 * sequence_.sizes.durations; ++i) {
-      moves.push_back(
-          {sequence_.problem[names::durations].integer(i / 2), i % 2, Grid<Scaled>(frames, symbols + 1), {}});
+      moves.push_back({.frames = sequence_.problem[names::durations].integer(i / 2),
+                       .symbols = i % 2,
+                       .weights = Grid<Scaled>(frames, symbols + 1),
+                       .occupancy = {}});
     }
     const Scaled discount = Scaled::exp(-sequence_.options.sigma);
     Grid<Scaled> blanks(frames, symbols + 1);

@@ -25,7 +25,7 @@ Scaled onward(const Move& move, const Grid<Scaled>& beta, Index t, Index u) {
 Grid<Scaled> backward_variables(const std::vector<Move>& moves, Index frames, Index symbols) {
   Grid<Scaled> beta(frames + 1, symbols + 1);
   beta(frames, symbols) = Scaled(1);
-  for (Index t = frames; t-- > 0;) {
+  for (Index t = frames - 1; t >= 0; --t) {
     for (Index u = symbols; u >= 0; --u) {
       for (const Move& move : moves) beta(t, u) += onward(move, beta, t, u);
     }
@@ -33,6 +33,8 @@ Grid<Scaled> backward_variables(const std::vector<Move>& moves, Index frames, In
   return beta;
 }
 
+/// occupancy = alpha * weight * beta / cuts[t], where cuts[t] sums that product over the arcs that cross the end of
+/// frame t. `alpha` and `beta` are (T+1) x (U+1).
 void fill_occupancies(std::vector<Move>& moves, const Grid<Scaled>& alpha, const Grid<Scaled>& beta) {
   const Index frames = alpha.rows() - 1;
   std::vector<Scaled> cuts(frames);
@@ -114,11 +116,14 @@ std::optional<Counts> solve_rnnt_lattice(Sequence& sequence, Grid<Scaled> blank,
 
   store_scores(sequence, blank, label);
   std::vector<Move> moves;
-  moves.push_back({1, 0, std::move(blank), {}});
-  moves.push_back({options.rnnt_type == Topology::regular ? 0 : 1, 1, std::move(label), {}});
+  moves.push_back({.frames = 1, .symbols = 0, .weights = std::move(blank), .occupancy = {}});
+  moves.push_back({.frames = options.rnnt_type == Topology::regular ? 0 : 1,
+                   .symbols = 1,
+                   .weights = std::move(label),
+                   .occupancy = {}});
   if (!solve_lattice(sequence, moves)) return std::nullopt;
 
-  Counts counts{std::move(moves[0].occupancy), (1 + options.fastemit_lambda) * moves[1].occupancy};
+  Counts counts{.blank = std::move(moves[0].occupancy), .label = (1 + options.fastemit_lambda) * moves[1].occupancy};
   if (constrained) counts.blank.rightCols(symbols) += counts.label.leftCols(symbols);
   return counts;
 }

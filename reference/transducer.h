@@ -9,9 +9,10 @@ struct Move {
   Index frames;
   Index symbols;
   Grid<Scaled> weights;    ///< T x (U+1); 0 where there is no such arc.
-  Grid<double> occupancy;  ///< Filled in by `solve_lattice`.
+  Grid<double> occupancy;  ///< T x (U+1), filled in by `solve_lattice`.
 };
 
+/// Stores the logarithms of both weights, T x (U+1) each, if the stages were asked for.
 void store_scores(Sequence& sequence, const Grid<Scaled>& blank, const Grid<Scaled>& label);
 
 /// Sums over the paths from (0, 0) to (T, U) (Graves 2012, with any set of moves):
@@ -30,7 +31,7 @@ struct Counts {
 };
 
 /// The RNN-T graph on the weights of each row's blank and label, with the topology, delay penalty and FastEmit.
-/// Returns nothing if there is no gradient to compute.
+/// Both are T x (U+1). Returns nothing if there is no gradient to compute.
 std::optional<Counts> solve_rnnt_lattice(Sequence& sequence, Grid<Scaled> blank, Grid<Scaled> label);
 
 }  // namespace losscheck::reference
