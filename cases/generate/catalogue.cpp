@@ -54,8 +54,12 @@ void flatten(const std::string& key, const toml::node& node, std::size_t axis, c
 
 Tensor to_tensor(const std::string& key, const toml::node& node, Dtype dtype) {
   Shape shape;
-  for (const toml::node* level = &node; level != nullptr && level->is_array(); level = level->as_array()->get(0)) {
-    shape.push_back(std::ssize(*level->as_array()));
+  // The first row at each depth gives that axis its length; `flatten` checks the other rows.
+  const toml::array* level = node.as_array();
+  while (level != nullptr) {
+    shape.push_back(std::ssize(*level));
+    if (level->empty()) break;
+    level = level->front().as_array();
   }
   std::vector<double> values;
   flatten(key, node, 0, shape, values);

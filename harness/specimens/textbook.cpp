@@ -16,7 +16,7 @@ class Textbook {
 
   /// An arc adds one or two log-scores of `Scores`, named by index.
   struct Arc {
-    Index frame;
+    Index frame;  ///< With `column`, the node that the arc leads to.
     Index column;
     bool is_symbol;
     Index use;
@@ -54,9 +54,13 @@ class Textbook {
   }
 
  private:
+  /// log(exp(a) + exp(b)) = larger + log(1 + exp(smaller - larger))
   [[nodiscard]] Real log_add(Real a, Real b) const {
     if (a < b) std::swap(a, b);
-    return b == log_zero || (quirk_ == Quirk::coarse_log_add && a - b > 5) ? a : a + std::log1p(std::exp(b - a));
+    if (b == log_zero) return a;
+    constexpr Real coarse_gap = 5;
+    if (quirk_ == Quirk::coarse_log_add && a - b > coarse_gap) return a;
+    return a + std::log1p(std::exp(b - a));
   }
   [[nodiscard]] Real score(const Arc& arc) const {
     return scores_[arc.use] + (arc.second_use < 0 ? 0 : scores_[arc.second_use]) + arc.bonus;
@@ -82,8 +86,15 @@ class Textbook {
       const Index to = t + durations_[i];
       const Index duration = scores_.index(t, u, sizes_.classes + i);
       if (to > t && (to < frames_ || (to == frames_ && u == symbols_)))
-        visit(Arc{to, u, false, blank, duration, discount});
-      if (u < symbols_ && to < frames_) visit(Arc{to, u + 1, true, label_use(t, u), duration, discount});
+        visit(
+            Arc{.frame = to, .column = u, .is_symbol = false, .use = blank, .second_use = duration, .bonus = discount});
+      if (u < symbols_ && to < frames_)
+        visit(Arc{.frame = to,
+                  .column = u + 1,
+                  .is_symbol = true,
+                  .use = label_use(t, u),
+                  .second_use = duration,
+                  .bonus = discount});
     }
   }
 
@@ -105,20 +116,31 @@ class Textbook {
     const Index blank = scores_.index(t, u, options_.blank);
     if (blank < 0) return;
     const Index label = label_use(t, u);
-    visit(Arc{t + 1, u, false, blank});
+    visit(Arc{.frame = t + 1, .column = u, .is_symbol = false, .use = blank});
     const bool constrained = options_.rnnt_type == Topology::constrained;
     const Index next_blank = constrained ? scores_.index(t, u + 1, options_.blank) : -1;
     if (u == symbols_ || (constrained && next_blank < 0)) return;
-    visit(Arc{options_.rnnt_type == Topology::regular ? t : t + 1, u + 1, true, label, next_blank, delay_bonus(t)});
+    const Index to = options_.rnnt_type == Topology::regular ? t : t + 1;
+    visit(Arc{.frame = to,
+              .column = u + 1,
+              .is_symbol = true,
+              .use = label,
+              .second_use = next_blank,
+              .bonus = delay_bonus(t)});
   }
 
   template <typename Visitor>
   void for_each_ctc_arc(Index t, Index state, const Visitor& visit) const {
     for (Index to = state; to <= std::min(state + 2, columns_ - 1); ++to) {
       const bool is_label = to % 2 == 1;
-      if (to == state + 2 && (!is_label || (labels_[to / 2] == labels_[state / 2] && quirk_ != Quirk::skips_repeats)))
-        continue;
-      visit(Arc{t + 1, to, is_label, scores_.index(t, 0, is_label ? labels_[to / 2] : options_.blank)});
+      if (to == state + 2) {
+        // A path may skip only the blank between two different labels.
+        if (!is_label) continue;
+        const bool repeats = labels_[to / 2] == labels_[state / 2];
+        if (repeats && quirk_ != Quirk::skips_repeats) continue;
+      }
+      const Index use = scores_.index(t, 0, is_label ? labels_[to / 2] : options_.blank);
+      visit(Arc{.frame = t + 1, .column = to, .is_symbol = is_label, .use = use});
     }
   }
 
@@ -127,6 +149,7 @@ class Textbook {
     return static_cast<Real>(options_.delay_penalty * (static_cast<double>(length - 1) / 2 - static_cast<double>(t)));
   }
 
+  /// alpha(target) = the log-sum, over the arcs into it, of alpha(source) + score. Returns the log of the total.
   Real forward() {
     alpha_[0] = 0;
     for (Index t = 0; t < frames_; ++t) {
@@ -142,11 +165,12 @@ class Textbook {
     return is_ctc_ && symbols_ > 0 ? log_add(alpha_.back(), alpha_[alpha_.size() - 2]) : alpha_.back();
   }
 
+  /// beta(source) = the log-sum, over the arcs out of it, of score + beta(target).
   void backward() {
     beta_.back() = 0;
     if (is_ctc_ && symbols_ > 0 && quirk_ != Quirk::beta_misses_end) beta_[beta_.size() - 2] = 0;
-    for (Index t = frames_; t-- > 0;) {
-      for (Index column = columns_; column-- > 0;) {
+    for (Index t = frames_ - 1; t >= 0; --t) {
+      for (Index column = columns_ - 1; column >= 0; --column) {
         Real& here = beta_[node(t, column)];
         for_each_arc(t, column,
                      [&](const Arc& arc) { here = log_add(here, score(arc) + beta_[node(arc.frame, arc.column)]); });
@@ -154,6 +178,8 @@ class Textbook {
     }
   }
 
+  /// Adds each arc's occupancy, exp(alpha(source) + score + beta(target) - log_total), to the outputs and to the counts
+  /// of its scores. A symbol arc counts `boost` times.
   void count(Real log_total, Real boost, Arrays& outputs) {
     const std::array occupancies{&outputs.at(names::blank_occupancy), &outputs.at(names::symbol_occupancy)};
     for (Index t = 0; t < frames_; ++t) {
@@ -216,8 +242,8 @@ class Textbook {
   std::vector<Index> durations_;
   bool is_ctc_;
   Index columns_;
-  std::vector<Real> alpha_;
-  std::vector<Real> beta_;
+  std::vector<Real> alpha_;  ///< [T + 1, columns]
+  std::vector<Real> beta_;   ///< [T + 1, columns]
 };
 
 template <typename Real>
@@ -237,7 +263,11 @@ Arrays textbook(const Problem& problem, Quirk quirk, bool stages) {
   for (const ArraySpec& array : spec(problem.op).outputs) {
     if (stages || array.role != Role::stage) outputs[array.name] = Tensor(working, array.shape(problem.sizes()));
   }
-  (working == Dtype::float64 ? solve_batch<double> : solve_batch<float>)(problem, quirk, outputs);
+  if (working == Dtype::float64) {
+    solve_batch<double>(problem, quirk, outputs);
+  } else {
+    solve_batch<float>(problem, quirk, outputs);
+  }
   return outputs;
 }
 

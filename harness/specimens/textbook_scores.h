@@ -28,14 +28,7 @@ class TextbookScores {
         joint_scale_(static_cast<Real>(1 - (options_.lm_only_scale + options_.am_only_scale))),
         log_unigram_(sizes_.classes, log_zero),
         unigram_gradient_(sizes_.classes) {
-    for (Index row = 0; am_scale_ != 0 && row < sizes_.batch * width_; ++row) {
-      const Row scores = log_softmax(read(names::lm, row));
-      for (Index v = 0; v < sizes_.classes; ++v) {
-        const Real larger = std::max(scores[v], log_unigram_[v]);
-        if (scores[v] != log_zero)
-          log_unigram_[v] = larger + std::log(std::exp(scores[v] - larger) + std::exp(log_unigram_[v] - larger));
-      }
-    }
+    if (am_scale_ != 0) sum_unigram();
     unigram_valid_ = valid_;
   }
 
@@ -68,14 +61,17 @@ class TextbookScores {
       if (problem_.op == Op::rnnt_simple) return add_simple_gradient(outputs, t, r, used, weight);
       Row gradient = joiner_gradient(t, r, first, used);
       const auto clamp = static_cast<Real>(options_.clamp);
-      for (Real& value : gradient) value = clamp > 0 ? std::clamp(value, -clamp, clamp) : value;
+      if (clamp > 0) {
+        for (Real& value : gradient) value = std::clamp(value, -clamp, clamp);
+      }
       add(outputs.at(names::grad), logits_row(t, r), gradient, weight);
     });
   }
 
   /// Adds the gradient through the unigram, once all sequences are done.
   void finish(Arrays& outputs) {
-    for (Index row = 0; am_scale_ != 0 && unigram_valid_ && row < sizes_.batch * width_; ++row) {
+    if (am_scale_ == 0 || !unigram_valid_) return;
+    for (Index row = 0; row < sizes_.batch * width_; ++row) {
       const Row scores = log_softmax(read(names::lm, row));
       Row used(sizes_.classes);
       for (Index v = 0; v < sizes_.classes; ++v)
@@ -84,7 +80,7 @@ class TextbookScores {
     }
   }
 
-  /// How often each score is used. The lattice fills these in.
+  /// [T, width, row size]: how often each score is used. The lattice fills these in.
   Row counts;
 
  private:
@@ -93,11 +89,25 @@ class TextbookScores {
     return problem.has_windows() ? problem.sizes().width : problem.sizes().symbols + 1;
   }
 
+  /// log_unigram[v] = log of the sum of softmax(lm)[v] over every row of the batch, padding included.
+  void sum_unigram() {
+    for (Index row = 0; row < sizes_.batch * width_; ++row) {
+      const Row scores = log_softmax(read(names::lm, row));
+      for (Index v = 0; v < sizes_.classes; ++v) {
+        if (scores[v] == log_zero) continue;
+        const Real larger = std::max(scores[v], log_unigram_[v]);
+        log_unigram_[v] = larger + std::log(std::exp(scores[v] - larger) + std::exp(log_unigram_[v] - larger));
+      }
+    }
+  }
+
+  /// Calls `visit(t, r, index of the row's first score)` for each row that is not padding.
   template <typename Visitor>
   void for_each_row(const Visitor& visit) {
     const Index symbols = problem_.symbols(b_);
     for (Index t = 0; t < std::ssize(starts_); ++t) {
-      for (Index r = 0; r < width_ && starts_[t] + r <= symbols; ++r) visit(t, r, (t * width_ + r) * row_size_);
+      const Index rows = std::min(width_, symbols + 1 - starts_[t]);
+      for (Index r = 0; r < rows; ++r) visit(t, r, (t * width_ + r) * row_size_);
     }
   }
   [[nodiscard]] Index logits_row(Index t, Index r) const { return (b_ * sizes_.frames + t) * width_ + r; }
@@ -134,6 +144,7 @@ class TextbookScores {
     return row;
   }
 
+  /// gradient[v] = sum(used) * exp(scores[v]) - used[v]
   static Row softmax_gradient(Row scores, const Row& used) {
     const Real total = std::accumulate(used.begin(), used.end(), Real{0});
     for (std::size_t v = 0; v < scores.size(); ++v) scores[v] = total * std::exp(scores[v]) - used[v];
@@ -175,7 +186,8 @@ class TextbookScores {
       });
     }
     const auto [gate, others] = hat_parts(read(names::logits, logits_row(t, r)));
-    const Real blanks = std::exchange(used[options_.blank], 0);
+    const Real blanks = used[options_.blank];
+    used[options_.blank] = 0;
     Row gradient = softmax_gradient(others, used);
     gradient[options_.blank] = softmax_gradient(gate, {blanks, std::accumulate(used.begin(), used.end(), Real{0})})[0];
     return gradient;
@@ -219,18 +231,18 @@ class TextbookScores {
   const Options& options_;
   Sizes sizes_;
   Quirk quirk_;
-  Index row_size_;
-  Index width_;
+  Index row_size_;  ///< V, and TDT's D durations.
+  Index width_;     ///< Rows to a frame.
   Real lm_scale_;
   Real am_scale_;
   Real joint_scale_;
-  Row log_unigram_;
-  Row unigram_gradient_;
+  Row log_unigram_;       ///< [V]
+  Row unigram_gradient_;  ///< [V]
   bool unigram_valid_ = true;
   bool valid_ = true;
   Index b_ = 0;
-  std::vector<Index> starts_;
-  Row scores_;
+  std::vector<Index> starts_;  ///< [T]: the first position of each frame's window.
+  Row scores_;                 ///< [T, width, row size]
 };
 
 }  // namespace losscheck
