@@ -121,7 +121,9 @@ __global__ void gather_lm_gradient(GatherShape shape, Rows<Storage> upstream, Ro
   for (int first = warp_index(); first < shape.frames; first += scatter_warps * warp_size) {
     const int t = first + lane_index() * scatter_warps;
     const int64_t start = t < shape.frames ? shape.ranges(b, t, 0) : -1;
-    const bool holds = start >= 0 && start <= u && u - start < shape.width;
+    const bool in_window = start >= 0 && start <= u && u - start < shape.width;
+    // A range that does not follow its frame's first gave a row of NaN, which depends on no row of `lm`.
+    const bool holds = in_window && shape.ranges(b, t, u - start) == u;
     const int64_t row = holds ? upstream.offset(b, t, static_cast<int>(u - start)) : no_row;
     // Each lane has looked at one frame. The whole warp now adds the rows that they found, lowest lane first.
     for (unsigned left = __ballot_sync(all_lanes, holds); left != 0; left &= left - 1) {

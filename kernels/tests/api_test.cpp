@@ -362,6 +362,25 @@ TEST_CASE("a sequence may start past element 2^31") {
   CHECK(far.download(reinterpret_cast<const std::uint16_t*>(memory.get()) + distance, 3)[2] == one_third);
 }
 
+TEST_CASE("the gather's gradient drops the rows whose range is bad") {
+  // The second frame's ranges are not consecutive, so its second row is a constant NaN and depends on no row of `lm`.
+  Fixture gather(LOSSCHECK_RNNT_PRUNED);
+  gather.problem.batch = 1;
+  gather.problem.symbols = 2;
+  gather.problem.classes = 1;
+  gather.problem.width = 2;
+  const std::int64_t bad_range = GENERATE(0, 2, 3, -1);
+  gather.problem.ranges = gather.integers({1, 2, 0, bad_range});
+  float* upstream = gather.upload(std::vector<float>{1, 2, 4, NAN});
+  float* grad_lm = gather.upload(std::vector<float>(3, 7));
+  const auto floats = [](float* data) {
+    return losscheck_array{.data = data, .dtype = LOSSCHECK_FLOAT32, .strides = nullptr};
+  };
+  REQUIRE(gather.api.gather_backward(&gather.problem, {}, floats(upstream), {}, floats(grad_lm), nullptr).code ==
+          LOSSCHECK_OK);
+  CHECK(gather.download(grad_lm, 3) == std::vector<float>{4, 1, 2});
+}
+
 TEST_CASE("a workspace that is too small is refused") {
   Fixture ctc;
   ctc.losses();

@@ -130,12 +130,15 @@ losscheck_result losscheck_read_stage(const losscheck_problem* problem, losschec
 losscheck_result losscheck_prune_ranges(const losscheck_problem* problem, losscheck_array symbol_occupancy,
                                         losscheck_array blank_occupancy, int32_t* status, void* stream);
 
-/* am_pruned[b,t,r] = am[b,t] and lm_pruned[b,t,r] = lm[b,ranges[b,t,r]], both [B,T,R,V]. A range out of bounds gives
- * a row of NaN. `status` may be NULL. Here and below, an output whose data is NULL is left out. */
+/* am_pruned[b,t,r] = am[b,t] and lm_pruned[b,t,r] = lm[b,ranges[b,t,r]], both [B,T,R,V]. A bad range, one that is out
+ * of bounds or is not ranges[b,t,0] + r, gives a row of NaN in lm_pruned. `status` is [B], or NULL. Here and below, an
+ * output whose data is NULL is left out. */
 losscheck_result losscheck_gather(const losscheck_problem* problem, losscheck_array am_pruned,
                                   losscheck_array lm_pruned, int32_t* status, void* stream);
 
-/* The gradient of that gather, summed in a fixed order. It reads the problem's sizes and ranges. */
+/* The gradient of that gather, summed in a fixed order. It reads the problem's sizes and ranges.
+ * `grad_am_pruned` and `grad_lm_pruned` are [B,T,R,V], `grad_am` is [B,T,V] and `grad_lm` [B,U+1,V].
+ * A row with a bad range adds nothing to `grad_lm`. */
 losscheck_result losscheck_gather_backward(const losscheck_problem* problem, losscheck_array grad_am_pruned,
                                            losscheck_array grad_lm_pruned, losscheck_array grad_am,
                                            losscheck_array grad_lm, void* stream);
