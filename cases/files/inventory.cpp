@@ -165,6 +165,26 @@ Tensor Inventory::read(const std::string& path, const ArraySpec& as) {
   }
 }
 
+std::optional<Tensor> Inventory::listed_integers(const std::string& name) const {
+  if (!is_set(name)) return std::nullopt;
+  const std::string given = to_string(settings_.at(name));
+  const bool starts_as_list = given.find_first_of("[-0123456789") == 0;
+  if (!starts_as_list || holds(given)) return std::nullopt;
+
+  std::string spaced = given;
+  std::ranges::replace_if(
+      spaced, [](char letter) { return letter == ',' || letter == '[' || letter == ']'; }, ' ');
+  std::istringstream items(spaced);
+  std::vector<double> values;
+  for (std::string item; items >> item;) {
+    const Scalar value = parse_scalar(item);
+    if (!std::holds_alternative<Index>(value))
+      refuse(set_flag(name, given), ": ", item, " is no whole number; expected a list such as 1,2,4, or an entry");
+    values.push_back(static_cast<double>(std::get<Index>(value)));
+  }
+  return Tensor::of(Dtype::int64, {std::ssize(values)}, values);
+}
+
 Scalar Inventory::read_setting(const std::string& path) {
   settled_.insert(path);
   try {

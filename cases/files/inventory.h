@@ -20,6 +20,8 @@ class Inventory {
   /// The path of the entry that holds `array`.
   [[nodiscard]] std::optional<std::string> find(const ArraySpec& array);
   [[nodiscard]] Tensor read(const std::string& path, const ArraySpec& as);
+  /// The whole numbers that `--set NAME=0,1,2` lists, if that names no entry.
+  [[nodiscard]] std::optional<Tensor> listed_integers(const std::string& name) const;
   /// From the command line, or else from the file.
   [[nodiscard]] std::optional<Scalar> setting(const std::string& name);
   /// For a message. It does not count as read.

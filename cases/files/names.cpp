@@ -7,6 +7,7 @@
 #include <set>
 
 #include "cases/errors.h"
+#include "cases/files/boundary.h"
 #include "cases/options.h"
 
 namespace losscheck {
@@ -71,7 +72,7 @@ const std::vector<std::string>& setting_names() {
 
 const std::vector<std::string>& array_names() {
   static const std::vector<std::string> names = [] {
-    std::set<std::string> all;
+    std::set<std::string> all{Boundary::standard_name};
     for (const OpSpec& op : all_ops()) {
       for (const ArraySpec& array : op.inputs) all.insert(array.name);
       for (const ArraySpec& array : op.outputs) {

@@ -14,7 +14,7 @@ namespace losscheck {
 
 /// The options, and what says how to read a file: `op`, `layout` and the like.
 [[nodiscard]] const std::vector<std::string>& setting_names();
-/// The inputs and outputs of all ops.
+/// The inputs and outputs of all ops, and k2's `boundary`.
 [[nodiscard]] const std::vector<std::string>& array_names();
 [[nodiscard]] bool is_array_name(const std::string& name);
 

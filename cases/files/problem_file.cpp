@@ -5,11 +5,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <utility>
 
 #include "cases/errors.h"
+#include "cases/files/boundary.h"
 #include "cases/files/clues.h"
+#include "cases/files/packing.h"
+#include "cases/files/reduction.h"
 #include "cases/files/unread.h"
 #include "cases/transform.h"
 
@@ -44,13 +48,11 @@ class DumpReader {
     refuse_batch_in_group(inventory_);
     read_settings();
     read_arrays();
-    if (op().is_loss()) untangle_logits();
-    read_lengths(names::input_lengths, op().inputs.front().name);
-    read_lengths(names::target_lengths, op().is_loss() ? names::targets : names::symbol_occupancy);
-    if (op().is_loss()) untangle_targets_and_weights();
-    if (settings_.attributes.contains("dtype")) round_to(dtype_named(settings_.text("dtype")));
-    if (op().is_loss() && problem().options.blank < 0) read_negative_blank();
-    validate(problem());
+    if (boundary_) {
+      boundary_->explaining_lengths([&] { bring_into_standard_form(); });
+    } else {
+      bring_into_standard_form();
+    }
     problem() = with_dtype(problem(), problem().dtype());
     look_for_absent_arrays();
     if (op().is_loss()) read_reduction();
@@ -68,6 +70,18 @@ class DumpReader {
   [[nodiscard]] const OpSpec& op() const { return spec(dump_.problem.op); }
   /// A setting that is a word.
   [[nodiscard]] std::string word(const std::string& name) const { return in_lower_case(settings_.text(name)); }
+
+  void bring_into_standard_form() {
+    if (op().is_loss()) untangle_logits();
+    read_lengths(names::input_lengths, op().inputs.front().name);
+    read_lengths(names::target_lengths, op().is_loss() ? names::targets : names::symbol_occupancy);
+    if (boundary_) boundary_->require_agreement(problem().inputs);
+    if (op().is_loss()) untangle_targets_and_weights();
+    if (has_packed_logits(problem())) unpack_logits();
+    if (settings_.attributes.contains("dtype")) round_to(dtype_named(settings_.text("dtype")));
+    if (op().is_loss() && problem().options.blank < 0) read_negative_blank();
+    validate(problem());
+  }
 
   void read_setting(const std::string& name) {
     if (const std::optional<Scalar> value = inventory_.setting(name)) settings_.attributes[name] = *value;
@@ -119,11 +133,13 @@ class DumpReader {
   }
 
   void read_arrays() {
+    const bool has_lengths = op().takes(names::input_lengths);
     for (const std::string& name : array_names()) {
-      if (inventory_.is_set(name) && op().find(name) == nullptr)
-        refuse("--set ", name, ": ", op().name, " has no array of that name");
+      const bool applies = name == Boundary::standard_name ? has_lengths : op().find(name) != nullptr;
+      if (inventory_.is_set(name) && !applies) refuse("--set ", name, ": ", op().name, " has no array of that name");
     }
     for (const ArraySpec& array : op().inputs) take(array, problem().inputs);
+    if (has_lengths) read_boundary();
     for (const ArraySpec& array : op().outputs) {
       if (with_outputs_ && array.role != Role::stage) take(array, dump_.outputs);
       if (!with_outputs_) inventory_.pass_over(array.name);
@@ -133,7 +149,29 @@ class DumpReader {
     }
   }
 
+  void read_boundary() {
+    const ArraySpec array{.name = Boundary::standard_name, .axes = {}, .role = Role::integer, .optional = true};
+    const std::optional<std::string> path = inventory_.find(array);
+    if (!path) return;
+    const Tensor rows = whole_if_possible(inventory_.read(*path, array));
+    try {
+      boundary_.emplace(*path, rows).supply_lengths(problem().inputs);
+    } catch (const InputError& error) {
+      refuse(error.what(), ". If it is unrelated, add ", set_flag(array.name, Inventory::none));
+    }
+    for (const char* name : {names::input_lengths, names::target_lengths}) {
+      if (paths_.contains(name)) continue;
+      paths_[name] = *path;
+      dump_.notes.push_back(fmt::format("read {} from {}", name, *path));
+    }
+  }
+
   void take(const ArraySpec& array, Arrays& into) {
+    const bool may_be_listed = array.axes == Axes{Axis::durations};
+    if (const auto listed = may_be_listed ? inventory_.listed_integers(array.name) : std::nullopt) {
+      into[array.name] = *listed;
+      return;
+    }
     const std::optional<std::string> path = inventory_.find(array);
     if (!path) return;
     paths_[array.name] = *path;
@@ -179,6 +217,10 @@ class DumpReader {
 
     const Shape& shape = problem()[padded].shape();
     if (shape.empty()) return;
+    if (padded == names::logits && has_packed_logits(problem())) {
+      refuse(paths_.at(name), " holds floats from 0 to 1, but packed logits have no padded length that they could be ",
+             "fractions of; add --set length_unit=count if they are absolute");
+    }
     const bool is_concatenated = shape.size() < 2 && lengths.size() != 1;
     const Index axis = name == names::input_lengths && shape.size() > 1 ? shape[1] : shape.back();
     // SpeechBrain multiplies in float32, and rounds halves to even.
@@ -204,6 +246,20 @@ class DumpReader {
       inputs[names::grad_loss] =
           Tensor::of(Dtype::float64, {batch}, std::vector<double>(batch, inputs.at(names::grad_loss).get(0)));
     }
+  }
+
+  void unpack_logits() {
+    const Packing packing(problem());
+    const Shape& shape = packing.padded_shape();
+    if (is_time_major(shape, shape[0]))
+      refuse("layout is ", word("layout"), ", but packed logits hold one sequence after the other");
+    // A small file can need much padding, so only the memory limits it.
+    SizeGuard guard(std::numeric_limits<Index>::max());
+    change_logits([&](const Tensor& packed) {
+      guard.admit(paths_.at(names::logits) + ", once padded,", shape, facts(packed.dtype()).bytes, false);
+      return packing.unpack(packed);
+    });
+    dump_.notes.push_back("read the logits as packed; indices are those of the padded shape " + to_string(shape));
   }
 
   bool is_time_major(const Shape& shape, Index batch) {
@@ -302,31 +358,34 @@ class DumpReader {
 
   void read_reduction() {
     const Index batch = problem().sizes().batch;
-    std::string reduction = word("reduction");
-    if (reduction == "mean_batch") reduction = "batch_mean";  // NeMo's word for it.
-    const std::vector<std::string> known{"none", "sum", "mean", "batch_mean"};
-    if (!reduction.empty() && std::ranges::count(known, reduction) == 0) refuse_unknown("reduction", reduction, known);
+    const std::string name = word("reduction");
+    const Reduction reduction = name.empty() ? Reduction::none : parse_reduction(name);
     const auto loss = dump_.outputs.find(names::loss);
     const bool is_one_number =
         loss != dump_.outputs.end() && loss->second.size() == 1 && loss->second.shape() != Shape{batch};
-    if (reduction.empty() && is_one_number &&
+    if (name.empty() && is_one_number &&
         (batch != 1 || (op().customs.mean_divides_by_length && problem().symbols(0) > 1))) {
       refuse("loss is one number for a batch of ", batch,
-             "; add --set reduction=sum, reduction=mean (PyTorch's CTC also ",
-             "divides by each target's length) or reduction=batch_mean");
+             "; add --set reduction=sum, reduction=mean_batch (the sum over the number of sequences), ",
+             "reduction=mean_volume (over the number of labels) or reduction=mean_per_label (the mean of each loss ",
+             "over its target's length, which is `mean` in NeMo, transformers and PyTorch's CTC)");
     }
     if (is_one_number && batch == 1) loss->second = loss->second.reshaped({1});
-    if (reduction.empty() || reduction == "none") return;
+    if (reduction == Reduction::none) return;
 
-    std::vector<double> weights(batch, reduction == "sum" ? 1 : 1 / static_cast<double>(batch));
-    Tensor grad_loss(Dtype::float64, {batch});
-    for (Index b = 0; b < batch; ++b) {
-      if (reduction == "mean" && op().customs.mean_divides_by_length)
-        weights[b] /= static_cast<double>(std::max<Index>(problem().symbols(b), 1));
-      grad_loss.set(b, weights[b] * problem().grad_loss(b));
+    const std::vector<double> weights = reduction_weights(problem(), reduction);
+    if (const auto infinite = std::ranges::find(weights, HUGE_VAL); infinite != weights.end()) {
+      refuse("target_lengths[", infinite - weights.begin(), "] is 0, and ", name, " divides by 0, as in NeMo and ",
+             "transformers, so neither the loss nor its gradient is finite. To judge the batch, save each sequence's ",
+             "loss and the gradient of their sum");
     }
-    problem().inputs[names::grad_loss] = grad_loss.as(working_dtype(problem().dtype()));
+    weigh_sequences(problem(), weights, working_dtype(problem().dtype()));
     if (loss != dump_.outputs.end() && loss->second.size() == 1) dump_.reduction = weights;
+    if (reduction == Reduction::mean && !op().customs.mean_divides_by_length) {
+      dump_.notes.emplace_back(
+          "read mean as mean_batch, as in torchaudio and k2; for NeMo's or transformers' mean, add --set "
+          "reduction=mean_per_label");
+    }
   }
 
   void check_outputs() {
@@ -342,6 +401,7 @@ class DumpReader {
   Document settings_;
   /// Where each array was found.
   std::map<std::string, std::string> paths_;
+  std::optional<Boundary> boundary_;
   Dump dump_;
 };
 

@@ -345,3 +345,127 @@ def test_our_own_files_have_nothing_unread(verify, root):
     verify(f"eval batch.npz -o answer.h5 {SETTINGS}")
     assert "not read" not in verify("check answer.h5")
     assert "not read" not in verify("check", root / "harness/tests/version_1/report.h5", status=1)
+
+
+def torchaudio_batch(reduce=lambda losses, lengths: losses, symbols=(3, 1, 2)):
+    torchaudio = pytest.importorskip("torchaudio")
+    logits = torch.randn(3, 5, 4, 6, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    given = {"targets": [[1, 1, 2], [2, 0, 0], [1, 2, 0]], "input_lengths": [5, 3, 4], "target_lengths": symbols}
+    batch = {name: torch.tensor(values, dtype=torch.int32) for name, values in given.items()}
+    losses = torchaudio.functional.rnnt_loss(logits, *batch.values(), 0, reduction="none")
+    loss = reduce(losses, batch["target_lengths"])
+    batch.update(logits=logits, loss=loss, grad=torch.autograd.grad(loss.sum(), logits)[0])
+    return {"op": "rnnt", "blank": 0, **{name: tensor.detach().numpy() for name, tensor in batch.items()}}
+
+
+MEANS = {
+    "mean_batch": lambda losses, lengths: losses.mean(),
+    "mean_volume": lambda losses, lengths: losses.sum() / lengths.sum(),
+    "mean_per_label": lambda losses, lengths: (losses / lengths).mean(),
+}
+
+
+@pytest.mark.parametrize("reduction", MEANS)
+def test_each_mean_passes_only_under_its_name(verify, reduction):
+    save("batch.npz", torchaudio_batch(MEANS[reduction]))
+    assert f"reduction={reduction}" in verify("check batch.npz", status=2)
+    for name in MEANS:
+        verify(f"check batch.npz --set reduction={name}", status=0 if name == reduction else 1)
+    output = verify("check batch.npz --set reduction=mean", status=0 if reduction == "mean_batch" else 1)
+    assert "--set reduction=mean_per_label" in output
+
+
+def test_an_empty_target_counts_as_in_nemo(verify):
+    save("volume.npz", torchaudio_batch(MEANS["mean_volume"], symbols=(3, 0, 2)))
+    verify("check volume.npz --set reduction=mean_volume")
+    save("label.npz", torchaudio_batch(MEANS["mean_per_label"], symbols=(3, 0, 2)))
+    for command in ["check label.npz", "--input label.npz --candidate reference"]:
+        output = verify(f"{command} --set reduction=mean_per_label", status=2)
+        assert "target_lengths[1] is 0, and mean_per_label divides by 0" in output
+
+
+BOUNDARY = np.array([[0, 0, 3, 5], [0, 0, 1, 3], [0, 0, 2, 4]])
+
+
+def with_boundary(batch, name="boundary"):
+    return {name: BOUNDARY, **{key: value for key, value in batch.items() if not key.endswith("_lengths")}}
+
+
+def packed(batch):
+    return each(
+        lambda x: np.concatenate([x[b, :t, : u + 1].reshape(-1, 6) for b, (_, _, u, t) in enumerate(BOUNDARY)])
+    )(batch)
+
+
+TRANSDUCER_FORMS = {
+    "boundary": (with_boundary, ""),
+    "boundary_and_lengths": (lambda batch: {**batch, "boundary": BOUNDARY.astype(np.float32)}, ""),
+    "boundary_by_another_name": (lambda batch: with_boundary(batch, "limits"), "--set boundary=limits"),
+    "unrelated_boundary": (lambda batch: {**batch, "boundary": np.arange(7)}, "--set boundary=none"),
+    "packed": (packed, ""),
+    "packed_throughout": (lambda batch: {**with_boundary(packed(batch)), "targets": np.array([1, 1, 2, 2, 1, 2])}, ""),
+}
+
+
+@pytest.mark.parametrize("form", TRANSDUCER_FORMS)
+def test_a_transducer_form_gives_the_same_verdicts(verify, form):
+    change, flags = TRANSDUCER_FORMS[form]
+    batch = torchaudio_batch()
+    save("batch.npz", change(batch))
+    verify(f"check batch.npz {flags}")
+    assert f"{batch['loss'][0]:.4f}" in verify(f"--input batch.npz --candidate reference --check accuracy {flags}")
+    batch["grad"][2, 3, 1, 4] += 0.01
+    save("batch.npz", change(batch))
+    assert "grad[2, 3, 1, 4] is" in verify(f"check batch.npz {flags}", status=1)
+
+
+def test_a_bad_boundary_or_packing_is_named(verify):
+    batch = torchaudio_batch()
+    rows, bare = packed(batch), with_boundary(batch)
+    for arrays, words in [
+        ({**bare, "boundary": BOUNDARY + np.array([0, 1, 0, 0])}, "boundary[0, 1] is 1; expected 0"),
+        ({**bare, "boundary": BOUNDARY[:, 2:]}, "boundary has shape [3, 2]; expected [B, 4]"),
+        ({**bare, "boundary": BOUNDARY * 2}, "5 frames). The rows of boundary are"),
+        ({**batch, "boundary": BOUNDARY[::-1]}, "boundary[0, 2] is 2, but target_lengths[0] is 3"),
+        ({**batch, "boundary": BOUNDARY[:2]}, "boundary has 2 rows, but target_lengths has shape [3]"),
+        (
+            {**rows, "input_lengths": np.array([5, 3, 3])},
+            "logits has shape [38, 6]; expected [B, T, U+1, V], or if packed 35 rows",
+        ),
+        ({**rows, "grad": rows["grad"][1:]}, "grad has shape [37, 6]; expected that of the logits, [38, 6]"),
+        ({**rows, "input_lengths": np.array([1, 0.6, 0.8])}, "packed logits have no padded length"),
+        ({**rows, "layout": "time_major"}, "layout is time_major, but packed"),
+    ]:
+        save("batch.npz", arrays)
+        output = verify("check batch.npz", status=2)
+        assert "batch.npz: " in output and words in output
+
+
+def test_a_small_packed_file_cannot_ask_for_all_memory(verify):
+    size = 1_000_000
+    lengths = {"input_lengths": np.array([size, 0]), "target_lengths": np.array([0, size])}
+    arrays = {"logits": np.zeros((size, 2), np.float16), "targets": np.ones((2, size), np.int8), "loss": np.ones(2)}
+    save("batch.npz", {"op": "rnnt", "blank": 0, **lengths, **arrays})
+    assert "logits, once padded, has shape [2, 1000000, 1000001, 2]" in verify("check batch.npz", status=2)
+
+
+@pytest.mark.parametrize(
+    ("op", "setting", "probability"),
+    [
+        # Two frames and no label, so a path is two blanks of one frame or one of two. All classes are equally likely.
+        ("tdt", "durations=1,2", (1 / 4) ** 2 + 1 / 4),
+        ("tdt", "durations=[1,3]", (1 / 4) ** 2),
+        ("rnnt_multi_blank", "big_blank_durations=2", (1 / 4) ** 2 + 1 / 4),
+    ],
+)
+def test_durations_may_be_listed_beside_packed_logits(verify, op, setting, probability):
+    arrays = {"logits": np.zeros((2, 4)), "targets": np.zeros((1, 0), int), "boundary": np.array([[0, 0, 0, 2]])}
+    save("batch.npz", {"op": op, "blank": -1, "loss": -np.log([probability]), **arrays})
+    verify(f"check batch.npz --set {setting}")
+    assert "2.5 is no whole number" in verify(f"check batch.npz --set {setting.split('=')[0]}=1,2.5", status=2)
+
+
+def test_a_forced_alignment_is_not_judged(verify):
+    inputs = {name: array for name, array in pytorch_batch().items() if name not in ("loss", "grad")}
+    save("batch.npz", {**inputs, "alignment": np.zeros((3, 6), int)})
+    assert "a forced alignment is not judged" in verify(f"check batch.npz {SETTINGS}", status=2)
