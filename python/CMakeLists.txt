@@ -14,7 +14,9 @@ function(losscheck_module name)
 endfunction()
 
 # All that training needs.
-losscheck_module(_core arrays.cpp core.cpp kernels.cpp reference.cpp tables.cpp)
+losscheck_module(_core arrays.cpp core.cpp kernels.cpp reference.cpp solve.cpp tables.cpp)
+# These need no HDF5, but the library that holds them would bring it along.
+target_sources(_core PRIVATE ../cases/files/boundary.cpp ../cases/files/packing.cpp ../cases/files/reduction.cpp)
 target_link_libraries(_core PRIVATE losscheck::binding losscheck::reference TBB::tbb)
 target_compile_definitions(_core PRIVATE LOSSCHECK_VERSION="${PROJECT_VERSION}")
 if(LOSSCHECK_CUDA)

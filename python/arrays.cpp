@@ -53,13 +53,20 @@ nb::ndarray<nb::numpy> to_numpy(const Tensor& tensor) {
   return {kept->data(), shape.size(), shape.data(), owner, nullptr, dlpack_type(tensor.dtype())};
 }
 
+nb::dict to_numpy(const Arrays& arrays) {
+  nb::dict result;
+  for (const auto& [name, tensor] : arrays) result[name.c_str()] = to_numpy(tensor);
+  return result;
+}
+
 Options to_options(const Attributes& settings) {
   Options options;
   for (const auto& [name, value] : settings) set_option(options, name, value);
   return options;
 }
 
-Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options, Elements elements) {
+Problem to_unchecked_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options,
+                             Elements elements) {
   Problem problem{.op = parse_op(op), .options = to_options(options), .inputs = {}};
   for (const ArraySpec& input : spec(problem.op).inputs) {
     const auto found = arrays.find(input.name);
@@ -68,6 +75,11 @@ Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Att
     const bool is_read = elements == Elements::all || (input.role == Role::integer && is_on_host(array));
     problem.inputs[name] = is_read ? to_tensor(name, array) : Tensor(dtype_of(name, array), shape_of(array), nullptr);
   }
+  return problem;
+}
+
+Problem to_problem(const std::string& op, const ForeignArrays& arrays, const Attributes& options, Elements elements) {
+  Problem problem = to_unchecked_problem(op, arrays, options, elements);
   count_blank_from_end(problem);
   validate_shapes(problem);
   return problem;

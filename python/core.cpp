@@ -8,5 +8,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   module.attr("version") = LOSSCHECK_VERSION;
   define_tables(module);
   define_reference(module);
+  define_solve(module);
   define_kernels(module);
 }

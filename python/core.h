@@ -7,6 +7,7 @@ namespace losscheck::python {
 
 void define_tables(nanobind::module_& module);
 void define_reference(nanobind::module_& module);
+void define_solve(nanobind::module_& module);
 void define_kernels(nanobind::module_& module);
 
 }  // namespace losscheck::python

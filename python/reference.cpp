@@ -48,18 +48,15 @@ std::vector<Index> empty_bad_sequences(Problem& problem) {
   return bad;
 }
 
-/// `threads` 0 means all that there are.
 tbb::task_arena& arena_with(int threads) {
   thread_local std::map<int, tbb::task_arena> arenas;
-  const int concurrency = threads > 0 ? threads : tbb::this_task_arena::max_concurrency();
-  return arenas.try_emplace(threads, concurrency).first->second;
+  return arenas.try_emplace(threads, threads).first->second;
 }
 
-/// An empty `gradient_dtype` asks for no gradient. With `as_kernels`, the loss is what the kernels give the package: it
-/// does not go negative by rounding, and it can overflow.
+/// An empty `gradient_dtype` asks for no gradient. The loss is what the kernels give the package: it does not go
+/// negative by rounding, and it can overflow.
 nb::dict evaluate(const std::string& op, const ForeignArrays& arrays, const Attributes& options,
-                  const std::string& gradient_dtype, bool occupancies, bool nan_on_bad_input, bool as_kernels,
-                  int threads) {
+                  const std::string& gradient_dtype, bool occupancies, bool nan_on_bad_input, int threads) {
   Arrays outputs;
   {
     const nb::gil_scoped_release unlocked;
@@ -75,16 +72,14 @@ nb::dict evaluate(const std::string& op, const ForeignArrays& arrays, const Attr
         .gradient = !gradient_dtype.empty(),
         .occupancies = occupancies,
         .gradient_dtype = gradient_dtype.empty() ? working : parse_real_dtype(gradient_dtype),
-        .log_probabilities = as_kernels,
-        .largest_loss = as_kernels ? facts(working).largest : HUGE_VAL};
+        .log_probabilities = true,
+        .largest_loss = facts(working).largest};
     outputs = arena_with(threads).execute([&] { return reference::evaluate(problem, request).outputs; });
     if (spec(problem.op).is_loss()) {
       for (const Index b : bad) outputs.at(names::loss).set(b, std::nan(""));
     }
   }
-  nb::dict result;
-  for (const auto& [name, tensor] : outputs) result[name.c_str()] = to_numpy(tensor);
-  return result;
+  return to_numpy(outputs);
 }
 
 /// The integer inputs are on the host, and only the shapes of the others are read. Returns R, or 0 if the op has none.
@@ -98,7 +93,7 @@ Index validate_integers(const std::string& op, const ForeignArrays& arrays, cons
 
 void define_reference(nb::module_& module) {
   module.def("evaluate", &evaluate, nb::arg("op"), nb::arg("arrays"), nb::arg("options"), nb::arg("gradient_dtype"),
-             nb::arg("occupancies"), nb::arg("nan_on_bad_input"), nb::arg("as_kernels"), nb::arg("threads"));
+             nb::arg("occupancies"), nb::arg("nan_on_bad_input"), nb::arg("threads"));
   module.def("validate", &validate_integers);
 }
 

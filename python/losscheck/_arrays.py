@@ -39,27 +39,21 @@ def _to_setting(value: Any) -> int | float | str:
     return int(value) if isinstance(value, bool) else value
 
 
-def reference(op: str, *, occupancies: bool = False, **problem: Any) -> dict[str, Array]:
+def reference(op: str, *, occupancies: bool = False, reduction: str = "none", **problem: Any) -> dict[str, Array]:
     """Computes the right answer in double precision.
 
     `problem` holds the op's inputs and options, named as in a problem file; a loss needs `blank`. Returns the outputs
     by name, such as `loss` and `grad`. Raises ValueError, with the field, index and value, on bad input.
+
+    k2's `boundary` may stand for the lengths. Packed logits get a packed gradient. With a `reduction`, `loss` is one
+    number, and the gradients are those of that number.
     """
     given = {name: value for name, value in problem.items() if value is not None}
     if "blank" not in given and op in LOSSES:
         raise ValueError("blank is missing, and libraries disagree on it; pass blank=0, or blank=-1 for the last class")
     arrays = {name: _to_array(name, value, widen=True) for name, value in given.items() if name in INPUTS}
     options = {name: _to_setting(value) for name, value in given.items() if name not in INPUTS}
-    return _core.evaluate(
-        op,
-        arrays,
-        options,
-        gradient_dtype="float64",
-        occupancies=occupancies,
-        nan_on_bad_input=False,
-        as_kernels=False,
-        threads=0,
-    )
+    return _core.solve(op, arrays, options, str(reduction), occupancies)
 
 
 def _spellings(standard: str) -> list[str]:

@@ -33,8 +33,10 @@ def evaluate(
     gradient_dtype: str,
     occupancies: bool,
     nan_on_bad_input: bool,
-    as_kernels: bool,
     threads: int,
+) -> dict[str, np.ndarray[Any, Any]]: ...
+def solve(
+    op: str, arrays: _Arrays, options: _Options, reduction: str, occupancies: bool, /
 ) -> dict[str, np.ndarray[Any, Any]]: ...
 def validate(op: str, arrays: _Arrays, options: _Options, /) -> int: ...
 

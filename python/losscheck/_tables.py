@@ -6,8 +6,11 @@ from ._core import ops, options
 
 LOSSES = {name for name, op in ops.items() if op["is_loss"]}
 
-INPUTS = {array["name"] for op in ops.values() for array in op["inputs"]}
+# k2's array of both lengths, which no op lists.
+BOUNDARY = "boundary"
+INPUTS = {array["name"] for op in ops.values() for array in op["inputs"]} | {BOUNDARY}
 INTEGER_INPUTS = {array["name"] for op in ops.values() for array in op["inputs"] if array["role"] == "integer"}
+INTEGER_INPUTS.add(BOUNDARY)
 
 # For each op, the inputs that set its dtype. Upstream gradients are not among them.
 REAL_INPUTS = {

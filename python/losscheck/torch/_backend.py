@@ -91,7 +91,6 @@ def on_host(
         gradient_dtype=str(dtype).removeprefix("torch.") if gradient else "",
         occupancies=occupancies,
         nan_on_bad_input=not validate,
-        as_kernels=True,
         threads=torch.get_num_threads(),
     )
     return {
