@@ -140,13 +140,3 @@ def evaluate(op: str, inputs: Tensors, options: Options, validate: bool, occupan
     if not gradient:
         return evaluation.forward(inputs)[0]
     return list(Eager.apply(evaluation, inputs, *differentiable))  # type: ignore[no-untyped-call]
-
-
-def reduce(losses: Tensor, reduction: str | None) -> Tensor:
-    if reduction == "none":
-        return losses
-    if reduction == "mean":
-        return losses.mean()
-    if reduction == "sum":
-        return losses.sum()
-    raise ValueError(f"reduction is {reduction!r}; expected 'none', 'mean' or 'sum'")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ._autograd import evaluate, reduce
+from ._autograd import evaluate
 from ._backend import Options
 from ._integers import INVALID, Integers, as_integers, as_labels, can_wait, send
+from ._reductions import reduce
 
 
 def as_lengths(name: str, values: Integers) -> Tensor:
@@ -76,15 +77,16 @@ def ctc(
     labels = as_labels("targets", targets, validate)
     frames = as_lengths("input_lengths", input_lengths)
     symbols = as_lengths("target_lengths", target_lengths)
-    lengths = symbols  # What the loss gets. Padding may change it, but `mean` divides by the true lengths.
+    lengths = symbols  # What the loss gets. Padding may change it, but a mean divides by the true lengths.
     if labels.dim() == 1:
         labels, lengths = pad_targets(labels, symbols, scores.shape, int(options["blank"]), validate)
     logits = scores.transpose(0, 1) if batched else scores[None]
     inputs = {"logits": logits, "targets": labels, "input_lengths": frames, "target_lengths": lengths}
     losses = evaluate("ctc", inputs, options, validate)[0]
-    if reduction == "mean":
-        losses = losses / send("target_lengths", symbols.clamp(min=1), losses.device)
-    return reduce(losses if batched else losses[0], reduction)
+    if reduction in ("mean", "mean_per_label"):
+        # PyTorch's `mean`, which NeMo and transformers call too, counts an empty target as one label.
+        return reduce(losses, "mean_per_label", symbols.clamp(min=1))
+    return reduce(losses if batched else losses[0], reduction, symbols)
 
 
 def ctc_loss(
@@ -100,7 +102,7 @@ def ctc_loss(
 ) -> Tensor:
     """The CTC loss of log-probabilities [T, B, V] or [T, V], with padded or concatenated targets.
 
-    `mean` divides each loss by its target's length first. The gradient is the true one for `log_probs`.
+    `mean` is `mean_per_label` here, as in PyTorch. The gradient is the true one for `log_probs`.
     """
     options: Options = {"blank": blank, "zero_infinity": int(zero_infinity), "normalize": 0}
     return ctc(log_probs, targets, input_lengths, target_lengths, options, reduction, validate)

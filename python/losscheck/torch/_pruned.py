@@ -7,27 +7,15 @@ from typing import Union
 import torch
 from torch import Tensor
 
-from ._autograd import evaluate, reduce
+from ._autograd import evaluate
 from ._backend import Options, Tensors, check_integers, first_of
+from ._boundary import blame_boundary, lengths_of
 from ._derivatives import without_gradient
-from ._integers import INVALID, Integers, as_integers, as_labels, can_wait, send
+from ._integers import Integers, as_integers, as_labels, can_wait, send
 from ._pruning_ops import differentiable_gather, prune_ranges, ranges_options
+from ._reductions import reduce
 
 LossAndOccupancies = Union[Tensor, tuple[Tensor, tuple[Tensor, Tensor]]]
-
-
-def lengths_of(boundary: Integers | None, batch: int, frames: int, symbols: int, device: torch.device) -> Tensors:
-    """k2's boundary has a row (0, 0, symbols, frames) for each sequence. Any other start gives an invalid length."""
-    if boundary is None:
-        return {
-            "input_lengths": torch.full((batch,), frames, device=device),
-            "target_lengths": torch.full((batch,), symbols, device=device),
-        }
-    rows = as_integers("boundary", boundary)
-    if rows.shape != (batch, 4):
-        raise ValueError(f"boundary has shape {list(rows.shape)}; expected [{batch}, 4]")
-    ends = torch.where(rows[:, :2] == 0, rows[:, 2:], INVALID)
-    return {"input_lengths": ends[:, 1], "target_lengths": ends[:, 0]}
 
 
 def transducer(
@@ -46,15 +34,15 @@ def transducer(
     try:
         losses, *occupancies = evaluate(op, {**inputs, "targets": targets, **lengths}, options, validate, return_grad)
     except ValueError as error:
-        if "_lengths[" not in str(error):
-            raise
-        raise ValueError(f"boundary rows must be (0, 0, target_lengths, input_lengths): {error}") from None
+        blame_boundary(error, boundary)
+        raise
+    loss = reduce(losses, reduction, lengths["target_lengths"])
     if not return_grad:
-        return reduce(losses, reduction)
+        return loss
     # k2 puts positions first, and marks a regular lattice by one more frame of symbol occupancies.
     symbol, blank = occupancies
     symbol = torch.nn.functional.pad(symbol, (0, 0, 0, 1)) if options["rnnt_type"] == "regular" else symbol
-    return reduce(losses, reduction), (symbol.transpose(1, 2), blank.transpose(1, 2))
+    return loss, (symbol.transpose(1, 2), blank.transpose(1, 2))
 
 
 def rnnt_loss_smoothed(
