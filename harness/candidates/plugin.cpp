@@ -19,6 +19,16 @@ std::set<std::string> words(const char* list) {
   return {std::istream_iterator<std::string>(text), {}};
 }
 
+/// A plug-in of version 1 ends before the fields of a contract.
+Contract contract_of(const losscheck_plugin& plugin) {
+  if (plugin.version == 1) return {};
+  const auto text = [](const char* list) { return std::string(list == nullptr ? "" : list); };
+  Contract contract{.forms = parse_ids<Form>(text(plugin.takes)),
+                    .assumptions = parse_ids<Assumption>(text(plugin.assume))};
+  validate(contract);
+  return contract;
+}
+
 /// Owns what a losscheck_call points to.
 class PluginCall {
  public:
@@ -67,6 +77,7 @@ class PluginCandidate final : public NativeCandidate {
       : NativeCandidate(std::move(device)), plugin_(plugin) {
     traits_.spec = path;
     traits_.files = {path};
+    traits_.contracts = {within(path, [&] { return contract_of(plugin); })};
     traits_.environment["plugin_hash"] = fingerprint(std::filesystem::path(path));
   }
 
@@ -112,8 +123,8 @@ std::unique_ptr<Candidate> load_plugin(const std::string& path, const std::strin
   const auto entry = reinterpret_cast<decltype(&losscheck_get_plugin)>(dlsym(library, "losscheck_get_plugin"));
   const losscheck_plugin* plugin = entry == nullptr ? nullptr : entry();
   if (plugin == nullptr) refuse(path, ": it does not define losscheck_get_plugin, or that returned NULL");
-  if (plugin->version != LOSSCHECK_PLUGIN_VERSION)
-    refuse(path, ": version is ", plugin->version, "; this program takes plug-ins of version ",
+  if (plugin->version < 1 || plugin->version > LOSSCHECK_PLUGIN_VERSION)
+    refuse(path, ": version is ", plugin->version, "; this program takes plug-ins of versions 1 to ",
            LOSSCHECK_PLUGIN_VERSION);
   within(path, [&] {
     if (plugin->run == nullptr) refuse("run is NULL");

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -121,8 +122,8 @@ def test_a_plugin_is_isolated_and_versioned(divergences, verify, build_plugin):
         "crashing", "  const int64_t size =", "  if (call->frames == 2) __builtin_trap();\n  const int64_t size ="
     )
     assert {found["kind"] for found in divergences(f"--candidate {crashing} --case uniform --case tiny")} == {"crash"}
-    later = build_plugin("later", ".version = LOSSCHECK_PLUGIN_VERSION", ".version = 2")
-    assert "version is 2" in verify(f"--candidate {later}", status=2)
+    later = build_plugin("later", ".version = LOSSCHECK_PLUGIN_VERSION", ".version = 3")
+    assert "version is 3" in verify(f"--candidate {later}", status=2)
 
 
 def test_pytorch_and_torchaudio_pass_ordinary_problems(verify):
@@ -178,3 +179,17 @@ def test_our_python_package_is_judged_like_any_library(verify):
         "--candidate losscheck --device cpu --seed 0 --dtype float32 --case empty_* --case options --case pipeline/range_width=2 --case infeasible"
     )
     assert ", 0 inconclusive, 0 unsupported" in output
+
+
+def test_a_plugin_of_version_1_still_works(verify, shell, root):
+    """The fixture is the header as it was released. What lies past its shorter struct must not be read."""
+    source = (root / "examples/ctc_plugin.c").read_text()
+    source = source.replace(
+        "static const losscheck_plugin plugin = {",
+        'static const struct { losscheck_plugin plugin; const char* past; } both = {.past = "junk", .plugin = {',
+    )
+    source = re.sub(r"\};\s*return &plugin;", "}};\n  return &both.plugin;", source)
+    assert "both.plugin" in source
+    Path("old.c").write_text(source)
+    shell("cc", "-shared", "-fPIC", f"-I{root}/harness/tests/version_1", "old.c", "-o", "old.so", "-lm")
+    verify("--candidate ./old.so --case ragged/ctc")

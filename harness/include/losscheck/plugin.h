@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-#define LOSSCHECK_PLUGIN_VERSION 1
+#define LOSSCHECK_PLUGIN_VERSION 2
 
 /* An input or an output, named and shaped as in a problem file. Integers are int32. The loss, grad_loss, occupancies,
  * alpha and beta are float64 in a float64 problem, and float32 in any other. `data` is NULL if there are no elements.
@@ -57,6 +57,9 @@ typedef struct losscheck_plugin {
   size_t (*workspace_bytes)(const losscheck_call* call); /* May be NULL. */
   /* Unless it is done, it points `message` at a static string. Several threads may call it at once. */
   losscheck_answer (*run)(const losscheck_call* call, const char** message);
+  /* Its contract, in the words of --takes and --assume. These two are new in version 2. */
+  const char* takes;  /* "log_probs time_major" */
+  const char* assume; /* "finite_padding" */
 } losscheck_plugin;
 
 __attribute__((visibility("default"))) const losscheck_plugin* losscheck_get_plugin(void);
