@@ -10,34 +10,62 @@
 namespace losscheck {
 namespace {
 
+constexpr const char* last_resort = "use another implementation, such as losscheck.torch";
+
 struct Situation {
   std::string title;
   std::string case_name;
   std::vector<std::string> checks;
-  std::string workaround;  ///< Unless an assumption is seen to excuse the fault.
+  std::string workaround;
+  /// What the workaround amounts to. If this was not seen to excuse a fault, the workaround would not help.
+  std::optional<Assumption> cure{};
   int runs = 1;
 };
 
 const std::vector<Situation>& situations() {
   static const std::vector<Situation> table{
-      {"ordinary",
-       "survey/ordinary",
-       {"accuracy", "invariants"},
-       "use another implementation, such as losscheck.torch"},
-      {"empty target", "survey/empty_target", {"accuracy"}, "leave out the sequences that have no labels"},
-      {"infeasible", "survey/infeasible", {"accuracy"}, "leave out the sequences that are too short for their labels"},
-      {"masked", "survey/masked", {"accuracy"}, "do not mask classes; or use losscheck.torch"},
-      {"NaN padding", "survey/ordinary", {"padding"}, "set the padding to 0 before the loss"},
-      {"half precision", "survey/half", {"accuracy"}, "cast the logits to float32 before the loss"},
-      {"long", "survey/long", {"accuracy"}, "cut long recordings into pieces; or use float64, or losscheck.torch"},
-      {"same bits", "survey/repeats", {"repeatability"}, "use losscheck.torch, whose bits never change", 3},
+      {.title = "ordinary",
+       .case_name = "survey/ordinary",
+       .checks = {"accuracy", "invariants"},
+       .workaround = last_resort},
+      {.title = "empty target",
+       .case_name = "survey/empty_target",
+       .checks = {"accuracy"},
+       .workaround = "leave out the sequences that have no labels"},
+      {.title = "infeasible",
+       .case_name = "survey/infeasible",
+       .checks = {"accuracy"},
+       .workaround = "leave out the sequences that are too short for their labels",
+       .cure = Assumption::feasible},
+      {.title = "masked",
+       .case_name = "survey/masked",
+       .checks = {"accuracy"},
+       .workaround = "mask with -1e4 in place of -inf",
+       .cure = Assumption::finite_logits},
+      {.title = "NaN padding",
+       .case_name = "survey/ordinary",
+       .checks = {"padding"},
+       .workaround = "set the padding to 0 before the loss",
+       .cure = Assumption::finite_padding},
+      {.title = "half precision",
+       .case_name = "survey/half",
+       .checks = {"accuracy"},
+       .workaround = "cast the logits to float32 before the loss"},
+      {.title = "long",
+       .case_name = "survey/long",
+       .checks = {"accuracy"},
+       .workaround = "cut long recordings into pieces, or use losscheck.torch"},
+      {.title = "same bits",
+       .case_name = "survey/repeats",
+       .checks = {"repeatability"},
+       .workaround = last_resort,
+       .runs = 3},
   };
   return table;
 }
 
 std::string workaround_for(const Divergence& found, const Situation& situation) {
-  if (found.excuse.contains(Assumption::finite_logits)) return "mask with -1e4 in place of -inf";
-  return situation.workaround;
+  return !situation.cure || found.excuse.contains(*situation.cure) ? situation.workaround : last_resort;
 }
 
 LibraryTable::Cell cell_of(const TrialRecord& trial, const Situation& situation, const Job& job,

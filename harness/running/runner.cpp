@@ -127,6 +127,9 @@ Replay Runner::replay_for(Prepared& prepared, Entrant& entrant, const TrialRecor
       replay.remark = std::string("it could not be tried in a new process: ") + error.what();
     }
   }
+  // However often threads have met here, on another machine or under another load they may not.
+  constexpr int fewest_runs_for_threads = 50;
+  if (finding.call == threads_call) replay.runs = std::max(replay.runs, fewest_runs_for_threads);
   replay.runs = std::max(replay.runs, prepared.job.runs);
   return replay;
 }

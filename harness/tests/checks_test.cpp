@@ -17,7 +17,8 @@ bool is_weighted(const Scene& scene) { return scene.problem.inputs.contains("gra
 
 std::string summary_of(const TrialRecord& trial) {
   std::string text;
-  for (const std::string& line : remarks(run_of({trial}))) text += line + "\n";
+  for (const std::string& line : remarks(run_of({trial}), true)) text += line + "\n";
+  for (const std::string& line : objections(run_of({trial}))) text += line + "\n";
   return text;
 }
 

@@ -32,7 +32,7 @@ Found replay_of_first_finding(const Program& program, const std::vector<std::str
     for (const Document& call : replay.earlier_calls) settings.earlier_calls.push_back(to_past_call(call));
     const auto fresh = start();
     Trial again(subject, *fresh, settings);
-    return {replay, !judge(again, {finding.check}).findings.empty()};
+    return {replay, !judge(again, {.only = {finding.check}}).findings.empty()};
   }
   return {{}, false};
 }

@@ -60,7 +60,7 @@ def test_a_refusal_inside_an_op_is_named_and_a_librarys_is_an_error(verify, dive
     cases = f"--case tiny/ctc --case frames/ctc --case tiny/rnnt --check accuracy {ONE}"
     output = verify(function("if logits.shape[1] > 1000: raise NotImplementedError('too long')") + f" {cases}")
     assert "unsupported: ctc: too long (1 problem: frames/ctc/frames=1025)" in output
-    assert "unsupported ops: rnnt" in output
+    assert "rnnt" not in output
 
     # One raises from C, and one from Python.
     for call in ["ctypes.pythonapi.PyErr_SetNone(ctypes.py_object(NotImplementedError))", "codecs.Codec().encode('')"]:

@@ -93,3 +93,12 @@ print(has_hdf5())
 """
     output = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert output.stdout.split() == ["False", "True"]
+
+
+def test_assert_correct_takes_a_contract(tmp_path):
+    torch = pytest.importorskip("torch")
+    settings = {"op": "ctc", "takes": "log_probs,time_major", "autograd": True, "device": "cpu", "out": tmp_path}
+    settings.update(cases=["weighted", "infeasible"], dtypes=[torch.float32], skip_checks="concurrency")
+    with pytest.raises(AssertionError, match="--assume feasible"):
+        losscheck.assert_correct(torch.nn.CTCLoss, **settings)
+    losscheck.assert_correct(torch.nn.CTCLoss, **settings, assume=["feasible"])

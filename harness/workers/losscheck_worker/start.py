@@ -87,7 +87,7 @@ def main() -> None:
         name = (error.name or "").partition(".")[0]
         install = f"{sys.executable} -m pip install {PACKAGES.get(name, name)}"
         refusal = {
-            "cannot_test": f"{spec} needs {name}. Choose another interpreter with --python, or run:\n  {install}"
+            "cannot_test": f"{spec} needs {name}, which is not installed. Choose another interpreter with --python, or run:\n  {install}"
         }
     except SyntaxError as error:
         refusal = {"cannot_test": f"{error.filename}: line {error.lineno}: {error.msg}"}
