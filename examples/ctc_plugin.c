@@ -9,7 +9,9 @@ typedef struct {
 } Sequence;
 
 static double log_add(double a, double b) {
-  return a == -INFINITY ? b : b == -INFINITY ? a : fmax(a, b) + log1p(exp(-fabs(a - b)));
+  if (a == -INFINITY) return b;
+  if (b == -INFINITY) return a;
+  return fmax(a, b) + log1p(exp(-fabs(a - b)));
 }
 
 static int64_t class_of(const Sequence* sequence, int64_t state) {

@@ -69,14 +69,16 @@ std::string entries_within(const std::vector<DivergenceGroup>& groups, Index roo
 std::vector<std::string> next_steps(const RunRecord& run, const std::vector<DivergenceGroup>& groups, bool whole) {
   std::vector<std::string> lines;
   Assumptions all;
-  bool excuses_everything = true;
-  for (const TrialRecord& trial : run.trials) {
-    for (const Divergence* found : trial.findings()) {
-      if (found->is_known()) continue;
-      all.insert(found->excuse.begin(), found->excuse.end());
-      excuses_everything &= !found->excuse.empty();
+  for (const DivergenceGroup& group : groups) {
+    for (const auto& [trial, found] : group.members) {
+      if (!found->is_known()) all.insert(found->excuse.begin(), found->excuse.end());
     }
   }
+  const auto is_excused = [&](const Divergence* found) {
+    return found->is_known() || (!found->excuse.empty() && std::ranges::includes(all, found->excuse));
+  };
+  const bool excuses_everything = std::ranges::all_of(
+      run.trials, [&](const TrialRecord& trial) { return std::ranges::all_of(trial.findings(), is_excused); });
   if (!all.empty() && groups.size() > 1) {
     lines.push_back(fmt::format("If your inputs allow it, --assume {} excuses {} of these.", to_string(all),
                                 excuses_everything ? "all" : "some"));

@@ -26,10 +26,17 @@ std::string shell_command(const std::vector<std::string>& words) {
 }
 
 std::string html_escaped(const std::string& text) {
+  constexpr std::string_view special = "&<>\"'`|*_[]\\";  // Markdown's too.
+  const std::string plain = printable(text);
+  const auto is_in_word = [&](std::size_t i) {
+    return i < plain.size() && std::isalnum(static_cast<unsigned char>(plain[i])) != 0;
+  };
   std::string escaped;
-  for (const char c : printable(text)) {
-    const bool special = std::string_view("&<>\"'`|*_[]\\").find(c) != std::string_view::npos;  // Markdown's too.
-    escaped += special ? "&#" + std::to_string(c) + ";" : std::string(1, c);
+  for (std::size_t i = 0; i < plain.size(); ++i) {
+    const char c = plain[i];
+    const bool joins_a_name = c == '_' && i > 0 && is_in_word(i - 1) && is_in_word(i + 1);
+    const bool stays = joins_a_name || special.find(c) == std::string_view::npos;
+    escaped += stays ? std::string(1, c) : "&#" + std::to_string(c) + ";";
   }
   return escaped;
 }

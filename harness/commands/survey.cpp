@@ -123,7 +123,10 @@ std::vector<LibraryTable::Row> survey_library(const std::string& name, const Sel
       row.op = trial.op;
       row.contract = shell_command(Contract{.forms = trial.takes, .assumptions = trial.assumes}.flags());
       row.cells.resize(situations().size());
-      if (cell.grade > row.cells[column].grade) row.cells[column] = cell;
+      if (cell.grade <= row.cells[column].grade) continue;
+      row.cells[column] = cell;
+      // No care with the inputs helps a loss that gets ordinary ones wrong.
+      if (row.cells.front().grade == Grade::wrong) row.cells[column].workaround = last_resort;
     }
   }
   if (rows.empty()) throw CannotTest("it takes none of the problems");

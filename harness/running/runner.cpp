@@ -78,8 +78,11 @@ Judgement Runner::judge_one(Prepared& prepared, const Entrant& entrant) const {
     Trial trial(*prepared.subject, *entrant.candidate, settings);
     judgement = judge(trial, checks);
     record.ordinary = prepared.subject->is_ordinary();
-    for (Finding& finding : judgement.findings)
+    for (Finding& finding : judgement.findings) {
       finding.excuse = find_excuse(*prepared.subject, *entrant.candidate, settings, finding);
+      // The rest stand behind this one, unless it turns out to be known.
+      if (finding.excuse.empty() && find_check(finding.check).comes_first && record_.known.empty()) break;
+    }
   } else {
     record.verdict = Verdict::not_run;
     record.cut_short = true;

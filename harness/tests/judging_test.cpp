@@ -66,7 +66,8 @@ TEST_CASE("the standard budget follows its formula") {
   const double ln3 = std::log(3.0);
   const double entropy = 2 * (ln3 / 3 + 2 * std::log(1.5) / 3);
   const double magnitude = 1 + ln3 + entropy / 2;
-  const double expected = 0x1p-24 * (1.25 * magnitude * (std::sqrt(2.0) + 2 + 2.0 / 32) + 2 * 2 * (3 + ln3));
+  const double rounding = 0x1p-24 * (1.25 * magnitude * (std::sqrt(2.0) + 2 + 2.0 / 32) + 2 * 2 * (3 + ln3));
+  const double expected = rounding + 2 * (3.59e-7 + 0x1p-23);
   CHECK_THAT(subject.budget({}).allowed.at("loss").get(0), Catch::Matchers::WithinRel(expected, 1e-6));
 }
 

@@ -48,7 +48,8 @@ def test_a_fault_is_still_caught_under_a_contract_and_its_report_replays(verify,
         """
         import torch
         def f(log_probs, targets, input_lengths, target_lengths, blank, reduction):
-            shift = log_probs.detach().nan_to_num(0).amax((0, 2), keepdim=True).clamp(min=0)
+            shift = log_probs.detach().nan_to_num(0).amax((0, 2), keepdim=True)
+            shift = shift * (shift > 1e3)
             return torch.nn.functional.ctc_loss(log_probs - shift, targets, input_lengths, target_lengths, blank, reduction)
         """,
     )
@@ -190,6 +191,12 @@ def test_layout_accepts_a_deliberate_refusal_and_no_other_error(verify, write, g
     verify("--candidate mine.py:f --op ctc --case weighted --seed 0 --check layout", status=status)
 
 
+def test_code_that_needs_a_gpu_is_not_blamed_for_its_absence(verify, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    Path("gpu.py").write_text("def f(logits, targets, input_lengths, target_lengths, blank): return logits.cuda()")
+    assert "DIVERGED" not in verify("--candidate torch:gpu.py:f --op ctc --case tiny --device cpu", status=125)
+
+
 def test_a_plugin_declares_its_contract(verify, build_plugin):
     plugin = build_plugin("fixed", "call->classes, call->blank}", "call->classes, 0}")
     assert "--takes blank_first" in verify(f"--candidate {plugin} --case ragged", status=1)
@@ -229,7 +236,7 @@ def test_a_survey_goes_on_past_a_broken_library(verify, monkeypatch):
     wrong = {name: cell["workaround"] for name, cell in row["situations"].items() if cell["grade"] == "wrong"}
     assert wrong.keys() == {"infeasible", "masked"} and "-1e4" in wrong["masked"]
     assert "<broken>" in survey["untested"]["keras"]
-    assert all("&lt;broken&gt;" in Path(file).read_text() for file in ("s.md", "s.html"))
+    assert all("&#60;broken&#62;" in Path(file).read_text() for file in ("s.md", "s.html"))
 
 
 def test_fast_logarithms_that_err_one_way_are_within_budget(verify):

@@ -13,6 +13,16 @@ from .adapter import Adapter, NoBackwardError
 from .own_code import OwnCode
 
 LONGEST_REASON = 100
+# How PyTorch, Triton, Numba, CuPy and the CUDA runtime say that the machine has no GPU. None has a type for it.
+WORDS_FOR_NO_GPU = (
+    "Found no NVIDIA driver",
+    "No CUDA GPUs are available",
+    "not compiled with CUDA enabled",
+    "0 active drivers",
+    "CUDA driver library cannot be found",
+    "CUDA driver version is insufficient",
+    "no CUDA-capable device is detected",
+)
 
 
 @dataclass
@@ -78,7 +88,7 @@ def is_failure_to_load(error: BaseException) -> bool:
 def kind_of(error: BaseException, adapter: Adapter, own: OwnCode) -> str:
     if isinstance(error, NotImplementedError):
         return kind_of_refusal(error, own)
-    if is_failure_to_load(error):
+    if is_failure_to_load(error) or any(words in str(error) for words in WORDS_FOR_NO_GPU):
         return "cannot_run"
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return "out_of_memory"

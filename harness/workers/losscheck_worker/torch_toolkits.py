@@ -27,7 +27,7 @@ def transformers_adapter(device: str) -> AutogradFunction:
 
 
 def nemo_adapter(device: str) -> AutogradFunction:
-    """Of the TDT and multi-blank losses, the Numba kernels need a GPU, so a CPU gets those in plain PyTorch."""
+    """Its TDT loss needs a GPU. So do the multi-blank kernels, and a CPU gets that loss in plain PyTorch."""
     version = importlib.import_module("nemo").__version__
     ctc_class = importlib.import_module("nemo.collections.asr.losses.ctc").CTCLoss
     plain = importlib.import_module("nemo.collections.asr.losses.rnnt_pytorch")
@@ -72,10 +72,8 @@ def nemo_adapter(device: str) -> AutogradFunction:
         durations: list[int],
         sigma: float,
     ) -> Any:
-        loss_class = numba.TDTLossNumba if on_gpu else plain.TDTLossPytorch
-        return call(
-            loss_class(blank, durations, reduction="none", sigma=sigma), logits, targets, input_lengths, target_lengths
-        )
+        loss = numba.TDTLossNumba(blank, durations, reduction="none", sigma=sigma)
+        return call(loss, logits, targets, input_lengths, target_lengths)
 
     @contract(op="rnnt_multi_blank", **transducer)  # type: ignore[arg-type]
     def multi_blank(
@@ -91,6 +89,6 @@ def nemo_adapter(device: str) -> AutogradFunction:
         loss = loss_class(blank, big_blank_durations, reduction="none", sigma=sigma)
         return call(loss, logits, targets, input_lengths, target_lengths)
 
-    adapter = AutogradFunction([ctc, rnnt, tdt, multi_blank], device)
+    adapter = AutogradFunction([ctc, rnnt, multi_blank, *([tdt] if on_gpu else [])], device)
     adapter.version = version
     return adapter
