@@ -57,6 +57,7 @@ void count_blank_from_end(Problem& problem);
 
 /// Throws an InputError that names the field, the index and the value, unless `problem` is well formed.
 void validate(const Problem& problem);
+[[nodiscard]] bool is_valid(const Problem& problem);
 /// The part of `validate` that reads no array's elements.
 void validate_shapes(const Problem& problem);
 /// The part that looks only at the arrays' presence, shapes and dtypes.

@@ -131,6 +131,15 @@ void validate_shapes(const Problem& problem) {
          below, ")");
 }
 
+bool is_valid(const Problem& problem) {
+  try {
+    validate(problem);
+  } catch (const InputError&) {
+    return false;
+  }
+  return true;
+}
+
 void validate(const Problem& problem) {
   validate_shapes(problem);
   const OpSpec& op = spec(problem.op);

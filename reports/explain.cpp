@@ -74,8 +74,9 @@ std::string explain(const Document& report) {
   std::string text = report.text("message").empty() ? "" : report.text("message") + "\n";
   for (const std::string& name : wrong_outputs(report)) text += error_lines(name, report.group("errors").group(name));
   const std::string excuse = report.attributes.contains("excuse") ? "--assume " + report.text("excuse") : "";
-  return text + line("evidence", report.text("evidence")) + line("where", report.text("location")) +
-         line("excuse", excuse) + line("replay", report.text("replay")) + line("truncated", report.text("truncated"));
+  return text + line("evidence", report.text("evidence")) + line("tried", report.text("experiment")) +
+         line("where", report.text("location")) + line("excuse", excuse) + line("replay", report.text("replay")) +
+         line("truncated", report.text("truncated"));
 }
 
 std::string explain_fully(const Document& report) {

@@ -89,7 +89,9 @@ struct LatticeView {
 /// Where a divergence starts, and what it looks like.
 struct Diagnosis {
   Pattern pattern{};
-  std::string evidence{};  ///< This problem's particulars.
+  std::string evidence{};           ///< This problem's particulars.
+  std::vector<Pattern> triggers{};  ///< What the problem must have for the fault to show; none if that is unknown.
+  std::string experiment{};         ///< How they were found.
   std::string stage{};
   std::string location{};
   Index sequence = 0;  ///< The worst one. The rest is about it: its first bad cell, and its views.

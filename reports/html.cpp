@@ -11,6 +11,7 @@
 #include "reports/report.h"
 #include "reports/summary.h"
 #include "reports/text.h"
+#include "reports/version_1.h"
 
 namespace losscheck {
 namespace {
@@ -128,14 +129,29 @@ std::string index_row(const IndexEntry& entry) {
   return row.insert(row.rfind("</tr>"), fmt::format("<td><a href=\"{}\">open</a></td>", link));
 }
 
+Clue clue_in(const Document& report) {
+  Clue clue{.candidate = report.text("candidate"),
+            .op = report.text("op"),
+            .excuse = parse_ids<Assumption>(report.text("excuse")),
+            .message = report.text("message"),
+            .stored = !report.attributes.contains("experiment")};
+  const bool has_id = report.attributes.contains("pattern_id");
+  clue.pattern =
+      has_id ? parse_pattern(report.text("pattern_id")) : patterns_of_version_1(report.text("pattern")).front();
+  std::istringstream triggers(report.text("trigger_ids"));
+  for (std::string id; triggers >> id;) clue.triggers.push_back(parse_pattern(id));
+  return clue;
+}
+
 /// The reports of one cause, folded under its heading.
-std::string index_section(const std::vector<const IndexEntry*>& entries) {
+std::string index_section(const Cause& cause, const std::vector<const IndexEntry*>& entries) {
   constexpr std::size_t most_unfolded = 5;
   const Document first{entries.front()->attributes, {}, {}};
-  std::string heading = fmt::format("{}: {}", first.text("candidate"), first.text("pattern"));
+  std::string heading = fmt::format("{}: {}", first.text("candidate"), cause.sentence);
   if (first.text("kind") == id_of(FindingKind::error)) heading += ": " + gist_of(first.text("message"));
   heading += fmt::format(" ({})", counted(std::ssize(entries), "report"));
-  if (first.attributes.contains("excuse")) heading += "; excused by --assume " + first.text("excuse");
+  const auto is_excused = [](const IndexEntry* entry) { return entry->attributes.contains("excuse"); };
+  if (std::ranges::all_of(entries, is_excused)) heading += "; excused by --assume " + first.text("excuse");
   std::string rows = table_row({"case", "dtype", "seed", "check", "pattern", "max abs error", ""}, "th");
   for (const IndexEntry* entry : entries) rows += index_row(*entry);
   return fmt::format("<details{}><summary>{}</summary>\n<table>{}</table></details>\n",
@@ -172,16 +188,17 @@ std::string to_html(const Document& report, const std::string& title) {
 }
 
 std::string html_index(const std::vector<IndexEntry>& entries) {
-  std::map<std::pair<std::string, std::string>, std::vector<const IndexEntry*>> by_cause;
-  for (const IndexEntry& entry : entries) {
-    const Document report{entry.attributes, {}, {}};
-    const std::string pattern = report.text("pattern_id", report.text("pattern"));
-    by_cause[{report.text("candidate"), cause_of(report.text("excuse"), pattern, report.text("message"))}].push_back(
-        &entry);
-  }
+  std::vector<Clue> clues;
+  clues.reserve(entries.size());
+  for (const IndexEntry& entry : entries) clues.push_back(clue_in({entry.attributes, {}, {}}));
+  const std::vector<Cause> causes = find_causes(std::move(clues));
   std::string body =
-      fmt::format("<h1>{}, {}</h1>\n", counted(std::ssize(entries), "report"), counted(std::ssize(by_cause), "cause"));
-  for (const auto& cause : by_cause) body += index_section(cause.second);
+      fmt::format("<h1>{}, {}</h1>\n", counted(std::ssize(entries), "report"), counted(std::ssize(causes), "cause"));
+  for (const Cause& cause : causes) {
+    std::vector<const IndexEntry*> members;
+    for (const std::size_t i : cause.members) members.push_back(&entries[i]);
+    body += index_section(cause, members);
+  }
   return html_page("losscheck reports", body);
 }
 

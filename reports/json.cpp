@@ -5,6 +5,7 @@
 
 #include "cases/errors.h"
 #include "reports/record.h"
+#include "reports/summary.h"
 #include "reports/version_1.h"
 
 namespace losscheck {
@@ -32,11 +33,12 @@ void fields(Symptoms& value, Visitor& visit) {
 
 template <typename Visitor>
 void fields(Divergence& value, Visitor& visit) {
-  std::string sentence = sentence_of(value.pattern);  // For people: reading it back changes nothing.
+  // For people: reading it back changes nothing.
+  std::string sentence = sentence_of(value.triggers, false, value.pattern);
   visit("check", value.check)("call", value.call)("kind", value.kind)("pattern_id", value.pattern)("pattern", sentence);
   visit("symptoms", value.symptoms)("stage", value.stage)("max_abs_error", value.max_abs_error);
   visit("details", value.details)("report", value.report)("reproduce", value.reproduce);
-  visit("known_reason", value.known_reason)("excuse", value.excuse);
+  visit("known_reason", value.known_reason)("excuse", value.excuse)("trigger_ids", value.triggers);
 }
 
 template <typename Visitor>
@@ -62,7 +64,7 @@ void fields(KnownScope& value, Visitor& visit) {
 template <typename Visitor>
 void fields(KnownFailure& value, Visitor& visit) {
   visit("reason", value.reason)("candidate", value.candidate)("kind", value.kind)("pattern_ids", value.patterns);
-  visit("calls", value.calls)("symptoms", value.symptoms)("problems", value.scopes);
+  visit("calls", value.calls)("symptoms", value.symptoms)("problems", value.scopes)("cause", value.cause);
 }
 
 template <typename Visitor>
@@ -182,6 +184,18 @@ void upgrade_from_version_1(Json& run) {
   add_missing_fields<RunRecord>(run);
 }
 
+/// Gives each divergence the sentence of its group. That follows from the rest, so it is never read back.
+void add_causes(const RunRecord& run, Json& json) {
+  for (const DivergenceGroup& group : group_divergences(run)) {
+    for (const auto& [trial, found] : group.members) {
+      Json& entry = json["trials"][trial - run.trials.data()]["divergences"][found - trial->divergences.data()];
+      entry["cause"] = group.cause.sentence;
+      const bool is_exclusive = group.cause.exclusive && found->triggers == group.cause.triggers;
+      entry["pattern"] = sentence_of(found->triggers, is_exclusive, found->pattern);
+    }
+  }
+}
+
 }  // namespace
 
 std::string to_json(const RunRecord& run) {
@@ -191,6 +205,7 @@ std::string to_json(const RunRecord& run) {
   for (const std::string id : Ids<Verdict>::ids) json["counts"][id] = run.count(parse_id<Verdict>(id));
   json["shortfalls"] = run.shortfalls();
   Serializer<RunRecord>::to_json(json, run);
+  add_causes(run, json);
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

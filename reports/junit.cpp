@@ -29,8 +29,9 @@ void add_trial(pugi::xml_node suite, const TrialRecord& trial) {
   std::string message = to_string(trial.verdict) + (trial.note.empty() ? "" : ": " + trial.note);
   std::string details;
   for (const Divergence& divergence : trial.divergences) {
-    message += fmt::format("; {}: {}", divergence.check,
-                           divergence.is_known() ? divergence.known_reason : sentence_of(divergence.pattern));
+    message += fmt::format(
+        "; {}: {}", divergence.check,
+        divergence.is_known() ? divergence.known_reason : sentence_of(divergence.triggers, false, divergence.pattern));
     details += describe(divergence);
   }
   const pugi::xml_node result = test.append_child(failed ? "failure" : "skipped");

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reports/cause_wording.h"
+#include "reports/summary.h"
 #include "reports/text.h"
 
 namespace losscheck {
@@ -28,10 +30,42 @@ bool concerns(const KnownFailure& entry, const KnownScope& scope, const Origin& 
          matches(plain_spec(entry.candidate), plain_spec(origin.candidate));
 }
 
+/// True for a pattern that says no more than the symptoms do.
+bool only_describes(const Pattern& pattern) {
+  return sort_of(pattern.id) == PatternSort::symptom || sort_of(pattern.id) == PatternSort::outputs;
+}
+
+/// For a pattern that names the wrong outputs: whether they are those.
+bool has_wrong_outputs(PatternId outputs, const Symptoms& symptoms) {
+  const auto has_wrong = [&](const std::string& start) {
+    return std::ranges::any_of(symptoms.wrong,
+                               [&](const WrongElements& wrong) { return wrong.output.starts_with(start); });
+  };
+  const bool loss = has_wrong(names::loss);
+  const bool gradient = has_wrong(names::grad);
+  if (outputs == PatternId::wrong_loss_and_gradient) return loss && gradient;
+  if (outputs == PatternId::right_loss_wrong_gradient) return gradient && !loss;
+  return outputs == PatternId::wrong_loss_right_gradient && loss && !gradient;
+}
+
+/// An entry may name a trigger of its fault, or the outputs that are wrong, in place of its pattern.
+bool has_pattern(const KnownFailure& entry, const Pattern& wanted, const Divergence& found) {
+  if (wanted == found.pattern) return true;
+  if (entry.symptoms && only_describes(wanted)) return only_describes(found.pattern);
+  const auto is_meant = [&](const Pattern& trigger) {
+    if (wanted.id == PatternId::only_large_problems) return is_about_size(trigger.id);
+    if (wanted.id == PatternId::only_repeated_label && trigger.id == PatternId::only_label_twice_in_a_row) return true;
+    return wanted == trigger || wanted == Pattern{trigger.id};
+  };
+  return std::ranges::any_of(found.triggers, is_meant) ||
+         (found.symptoms && has_wrong_outputs(wanted.id, *found.symptoms));
+}
+
 /// Whether the divergence is the entry's fault, on whatever problem.
 bool is_same_fault(const KnownFailure& entry, const Divergence& divergence) {
   if (entry.kind != divergence.kind) return false;
-  if (!entry.patterns.empty() && std::ranges::count(entry.patterns, divergence.pattern) == 0) return false;
+  const auto is_shown = [&](const Pattern& wanted) { return has_pattern(entry, wanted, divergence); };
+  if (!entry.patterns.empty() && std::ranges::none_of(entry.patterns, is_shown)) return false;
   if (!entry.calls.empty() && !entry.calls.contains(divergence.call)) return false;
   return !entry.symptoms || (divergence.symptoms && entry.symptoms->include(*divergence.symptoms));
 }
@@ -84,8 +118,10 @@ double limit_for(double error) {
 }
 
 /// An entry for one finding alone.
-KnownFailure entry_for(const Origin& origin, const Divergence& found, const std::string& reason) {
-  KnownFailure entry{.reason = reason, .candidate = origin.candidate, .kind = found.kind, .patterns = {found.pattern}};
+KnownFailure entry_for(const Origin& origin, const Divergence& found, const std::string& reason,
+                       const std::string& cause) {
+  KnownFailure entry{
+      .reason = reason, .candidate = origin.candidate, .kind = found.kind, .cause = cause, .patterns = {found.pattern}};
   KnownScope scope{.case_name = origin.case_name, .dtype = origin.dtype, .check = found.check, .seed = origin.seed};
   if (found.symptoms) {
     entry.calls = {found.call};
@@ -102,7 +138,8 @@ KnownFailure entry_for(const Origin& origin, const Divergence& found, const std:
 bool is_same_cause(const KnownFailure& one, const KnownFailure& other) {
   const auto cause = [](const KnownFailure& entry) {
     const auto exception = entry.symptoms ? std::optional(entry.symptoms->exception) : std::nullopt;
-    return std::tuple(entry.reason, entry.candidate, entry.kind, entry.patterns, entry.calls.empty(), exception);
+    const std::vector<Pattern> patterns = entry.cause.empty() ? entry.patterns : std::vector<Pattern>();
+    return std::tuple(entry.reason, entry.candidate, entry.kind, entry.cause, patterns, entry.calls.empty(), exception);
   };
   return cause(one) == cause(other);
 }
@@ -124,6 +161,9 @@ void add_entry(std::vector<KnownFailure>& entries, const KnownFailure& entry) {
   if (same == entries.end()) {
     entries.push_back(entry);
     return;
+  }
+  for (const Pattern& pattern : entry.patterns) {
+    if (std::ranges::count(same->patterns, pattern) == 0) same->patterns.push_back(pattern);
   }
   same->calls.insert(entry.calls.begin(), entry.calls.end());
   if (same->symptoms && entry.symptoms) same->symptoms->add(*entry.symptoms);
@@ -169,12 +209,19 @@ std::vector<KnownFailure> renew_known_failures(const std::vector<KnownFailure>& 
     std::erase_if(entry.scopes, [&](const KnownScope& scope) { return is_settled(entry, scope, run); });
     if (!entry.scopes.empty()) kept.push_back(std::move(entry));
   }
+  std::map<const Divergence*, std::string> causes;
+  for (const DivergenceGroup& group : group_divergences(run)) {
+    for (const auto& member : group.members) causes[member.second] = group.cause.sentence;
+  }
   std::vector<KnownFailure> entries = kept;
   for (const TrialRecord& trial : run.trials) {
     for (const Divergence* found : trial.findings()) {
       if (!known_reason(kept, trial.origin, *found).empty()) continue;
       const std::string earlier_reason = known_reason(earlier, trial.origin, *found);
-      add_entry(entries, entry_for(trial.origin, *found, earlier_reason.empty() ? reason : earlier_reason));
+      const std::string& own_reason = earlier_reason.empty() ? reason : earlier_reason;
+      // A finding that stands behind another goes with that one's cause.
+      const std::string& cause = causes.at(causes.contains(found) ? found : &trial.divergences.at(0));
+      add_entry(entries, entry_for(trial.origin, *found, own_reason, cause));
     }
   }
   return entries;

@@ -97,8 +97,8 @@ Symptoms parse_symptoms(const Fields& fields) {
 }
 
 KnownFailure parse_entry(const toml::table& table) {
-  std::vector<std::string> allowed{"reason", "candidate", "kind",      "pattern_id", "pattern",
-                                   "calls",  "wrong",     "exception", "arrays",     "problems"};
+  std::vector<std::string> allowed{"reason", "candidate", "kind",   "pattern_id", "pattern", "calls",
+                                   "wrong",  "exception", "arrays", "problems",   "cause"};
   allowed.insert(allowed.end(), scope_fields.begin(), scope_fields.end());
   const Fields fields(table, allowed);
 
@@ -107,6 +107,7 @@ KnownFailure parse_entry(const toml::table& table) {
     refuse("reason is missing; say why this failure is accepted");
   if (fields.text("kind").empty()) refuse("case, check and kind are all required");
   entry.kind = parse_id<FindingKind>(fields.text("kind"));
+  entry.cause = fields.text("cause");
   if (!fields.text("pattern").empty()) entry.patterns = patterns_of_version_1(fields.text("pattern"));
   for (const std::string& id : fields.texts("pattern_id")) entry.patterns.push_back(parse_pattern(id));
   for (const std::string& call : fields.texts("calls")) entry.calls.insert(call);
@@ -192,6 +193,7 @@ std::string to_toml(const std::vector<KnownFailure>& known) {
   for (const KnownFailure& entry : known) {
     text += "[[known]]\nreason = " + literal(entry.reason) + "\n";
     if (!entry.candidate.empty()) text += "candidate = " + literal(entry.candidate) + "\n";
+    if (!entry.cause.empty()) text += "cause = " + literal(entry.cause) + "\n";
     text += "kind = " + literal(id_of(entry.kind)) + "\n";
     if (!entry.patterns.empty()) text += "pattern_id = " + literals(ids_of(entry.patterns)) + "\n";
     if (!entry.calls.empty()) text += "calls = " + literals(entry.calls) + "\n";

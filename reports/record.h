@@ -32,6 +32,7 @@ struct Divergence {
   std::string call;
   FindingKind kind = FindingKind::wrong_value;
   Pattern pattern{};
+  std::vector<Pattern> triggers{};
   std::optional<Symptoms> symptoms{};  ///< Results of format version 1 have none.
   Assumptions excuse{};
   double max_abs_error = 0;
@@ -100,6 +101,7 @@ struct KnownFailure {
   std::string reason;
   std::string candidate{};
   FindingKind kind = FindingKind::wrong_value;
+  std::string cause{};  ///< For a person. It matches nothing.
   std::vector<Pattern> patterns{};
   std::set<std::string> calls{};
   std::optional<Symptoms> symptoms{};

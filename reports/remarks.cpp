@@ -117,7 +117,8 @@ void add_skipped(Lines& lines, const std::string& candidate, const Trials& trial
 /// True if the finding shows that one call can have two results.
 bool shows_variation(const Divergence& found) {
   const PatternId pattern = found.pattern.id;
-  return pattern == PatternId::intermittent ||
+  const bool needs_state = std::ranges::count(found.triggers, Pattern{PatternId::only_after_other_calls}) > 0;
+  return pattern == PatternId::intermittent || pattern == PatternId::unsteady || needs_state ||
          (found.check == "repeatability" && found.kind == FindingKind::different_bits);
 }
 
@@ -138,7 +139,9 @@ std::string reproducibility(const Trials& trials) {
     for (const Divergence* found : trial->findings()) {
       if (shows_variation(*found)) return "neither run to run nor batch-invariant";
       failed.insert(found->check);
-      changes_with_batch |= found->pattern.id == PatternId::depends_on_batch;
+      const Pattern on_batch{PatternId::depends_on_batch};
+      changes_with_batch |=
+          found->pattern == on_batch || std::ranges::count(found->triggers, on_batch) > 0 || found->check == "batch";
       depends_on_state |= found->kind == FindingKind::crash || found->kind == FindingKind::timeout;
     }
   }

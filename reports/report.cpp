@@ -130,7 +130,7 @@ Document to_report(const Finding& finding, const ReportHeading& heading, Index m
                             {"label", finding.shown.label},
                             {"message", finding.message},
                             {"pattern_id", id_of(diagnosis.pattern)},
-                            {"pattern", sentence_of(diagnosis.pattern)},
+                            {"pattern", sentence_of(diagnosis.triggers, false, diagnosis.pattern)},
                             {"evidence", diagnosis.evidence},
                             {"stage", diagnosis.stage},
                             {"location", diagnosis.location},
@@ -138,6 +138,10 @@ Document to_report(const Finding& finding, const ReportHeading& heading, Index m
                             {"max_rel_error", largest(finding.errors, &OutputErrors::max_rel)},
                             {"runs", Index{heading.replay.runs}},
                             {"reproduce", heading.reproduce}});
+  std::vector<std::string> trigger_ids;
+  for (const Pattern& trigger : diagnosis.triggers) trigger_ids.push_back(id_of(trigger));
+  if (!trigger_ids.empty()) report.attributes["trigger_ids"] = fmt::format("{}", fmt::join(trigger_ids, " "));
+  if (!diagnosis.experiment.empty()) report.attributes["experiment"] = diagnosis.experiment;
   if (!heading.promises.empty()) report.attributes["promises"] = heading.promises;
   if (!finding.excuse.empty()) report.attributes["excuse"] = to_string(finding.excuse);
   if (heading.contract != Contract())

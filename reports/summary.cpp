@@ -34,7 +34,7 @@ std::string DivergenceGroup::heading() const {
   std::set<const TrialRecord*> trials;
   for (const auto& member : members) trials.insert(member.first);
   return fmt::format("{}: {} fails {} on {}: {}", verdict, trial->origin.candidate, divergence->check,
-                     counted(std::ssize(trials), "problem"), sentence_of(divergence->pattern));
+                     counted(std::ssize(trials), "problem"), cause.sentence);
 }
 
 std::string DivergenceGroup::paragraph() const {
@@ -49,34 +49,32 @@ std::string DivergenceGroup::paragraph() const {
   return others.empty() ? text : text + fmt::format("also:      {}\n", listed(others));
 }
 
-std::string gist_of(const std::string& details) {
-  const bool names_the_call = details.starts_with("call: ") && details.find('\n') != std::string::npos;
-  return first_line(names_the_call ? details.substr(details.find('\n') + 1) : details);
-}
-
-std::string cause_of(const std::string& excuse, const std::string& pattern, const std::string& message) {
-  // A problem that needs two assumptions shows two causes, and is listed under the first.
-  if (!excuse.empty()) return "assume " + excuse.substr(0, excuse.find(','));
-  if (pattern != id_of(Pattern{PatternId::error_on_valid_input})) return pattern;
-  std::string words = gist_of(message);
-  std::erase_if(words, [](unsigned char c) { return std::isalpha(c) == 0; });
-  return pattern + " " + words;
-}
-
 std::vector<DivergenceGroup> group_divergences(const RunRecord& run) {
-  std::map<std::array<std::string, 3>, DivergenceGroup> by_cause;
+  std::vector<Clue> clues;
+  std::vector<std::pair<const TrialRecord*, const Divergence*>> sources;
   for (const TrialRecord& trial : run.trials) {
     for (const Divergence& found : trial.divergences) {
-      const std::string cause = cause_of(to_string(found.excuse), id_of(found.pattern), found.details);
-      by_cause[{trial.origin.candidate, cause, found.known_reason}].members.emplace_back(&trial, &found);
+      sources.emplace_back(&trial, &found);
+      clues.push_back({.candidate = trial.origin.candidate,
+                       .known_reason = found.known_reason,
+                       .op = trial.op,
+                       .pattern = found.pattern,
+                       .triggers = found.triggers,
+                       .excuse = found.excuse,
+                       .message = found.details,
+                       .stored = trial.stored});
     }
   }
   std::vector<DivergenceGroup> groups;
-  for (auto& entry : by_cause) {
-    std::ranges::stable_sort(entry.second.members, {}, [](const auto& member) {
-      return std::pair(member.second->excuse.size(), example_rank(*member.first));
+  for (const Cause& cause : find_causes(std::move(clues))) {
+    DivergenceGroup& group = groups.emplace_back(DivergenceGroup{.members = {}, .cause = cause});
+    for (const std::size_t i : cause.members) group.members.push_back(sources[i]);
+    // The example must show what the heading says.
+    std::ranges::stable_sort(group.members, {}, [&](const auto& member) {
+      const Divergence& found = *member.second;
+      return std::tuple(found.triggers.empty(), found.pattern.id != cause.pattern.id, found.excuse.size(),
+                        example_rank(*member.first));
     });
-    groups.push_back(std::move(entry.second));
   }
   std::ranges::stable_sort(groups, {}, [](const DivergenceGroup& group) {
     return std::pair(group.members.front().second->is_known(), -std::ssize(group.members));

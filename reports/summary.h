@@ -1,5 +1,6 @@
 #pragma once
 
+#include "reports/causes.h"
 #include "reports/record.h"
 
 /// A run in words: shared by the terminal and the Markdown summary.
@@ -8,6 +9,7 @@ namespace losscheck {
 /// The divergences that one fault seems to have caused, smallest problem first.
 struct DivergenceGroup {
   std::vector<std::pair<const TrialRecord*, const Divergence*>> members;
+  Cause cause{};
 
   [[nodiscard]] std::string heading() const;
   /// The smallest example in full, and the names of the other cases.
@@ -15,12 +17,6 @@ struct DivergenceGroup {
 };
 /// New faults first, and the most common first.
 [[nodiscard]] std::vector<DivergenceGroup> group_divergences(const RunRecord& run);
-
-/// What divergences share if they have one cause: the assumption that excuses them, or else their pattern, and for
-/// an error its words. `excuse` and `pattern` are ids.
-[[nodiscard]] std::string cause_of(const std::string& excuse, const std::string& pattern, const std::string& message);
-/// The first line of a finding's message or details that says what was wrong, and not which call it was.
-[[nodiscard]] std::string gist_of(const std::string& details);
 
 /// For each candidate, whether each of its ops is right on ordinary inputs, and the contract that it was held to.
 [[nodiscard]] std::vector<std::string> opening_lines(const RunRecord& run);

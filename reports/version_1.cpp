@@ -80,7 +80,7 @@ void add_factors(Sentences& sentences) {
   for (const auto& [words, name] : {std::pair("grad_loss", "grad_loss"),
                                     {"the target length", "target_length"},
                                     {"the batch size", "batch_size"},
-                                    {"the number of frames", "frames"}}) {
+                                    {"the number of frames", "input_length"}}) {
     for (const auto& [sentence, id] : Sentences(choices)) {
       const std::string lead = id.empty() ? "off by a constant factor, equal to " : sentence + " or ";
       const std::string id_lead = id.empty() ? "known_factor:" : id + ",";

@@ -12,15 +12,6 @@ namespace {
 /// Turns an answer to the converted problem into one to the problem before that conversion.
 using Undo = std::function<void(Outcome&)>;
 
-bool is_valid(const Problem& problem) {
-  try {
-    validate(problem);
-  } catch (const InputError&) {
-    return false;
-  }
-  return true;
-}
-
 /// Calls `visit(first, count)` for the elements of each softmax in the logits, outside the padding.
 void for_each_softmax(const Problem& problem, const std::function<void(Index, Index)>& visit) {
   const ArraySpec& logits = *spec(problem.op).find(names::logits);

@@ -1,4 +1,5 @@
 #include "harness/diagnosis/shrink.h"
+#include "harness/diagnosis/trigger_finder.h"
 
 #include <fmt/format.h>
 
@@ -76,8 +77,11 @@ class Oracle {
  private:
   std::optional<Finding> attempt(Subject& subject, bool with_diagnosis) {
     Trial trial(subject, *candidate, settings);
-    for (Finding& finding : judge(trial, checks_, with_diagnosis).findings) {
-      if (kind_.value_or(finding.kind) == finding.kind) return std::move(finding);
+    std::vector<Finding> findings = judge(trial, checks_, with_diagnosis).findings;
+    for (std::size_t i = 0; i < findings.size(); ++i) {
+      if (kind_.value_or(findings[i].kind) != findings[i].kind) continue;
+      if (with_diagnosis) TriggerFinder().explain(trial, trial.flagged[i].call, findings[i]);
+      return std::move(findings[i]);
     }
     return std::nullopt;
   }

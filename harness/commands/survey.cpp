@@ -75,7 +75,7 @@ LibraryTable::Cell cell_of(const TrialRecord& trial, const Situation& situation,
   if (trial.verdict == Verdict::diverged) {
     const Divergence& found = trial.divergences.front();
     return {.grade = Grade::wrong,
-            .finding = fmt::format("{}: {}", sentence_of(found.pattern), gist_of(found.details)),
+            .finding = fmt::format("{}: {}", sentence_of(found.triggers, false, found.pattern), gist_of(found.details)),
             .workaround = workaround_for(found, situation),
             .reproduce = found.reproduce};
   }

@@ -11,14 +11,13 @@ namespace losscheck {
 namespace {
 
 /// What can be said if no hypothesis holds. An output that is absent is called neither right nor wrong.
-PatternId which_outputs(const Survey& survey) {
-  const Arrays& outputs = survey.evidence.outputs;
-  const bool has_gradient = std::ranges::any_of(
-      outputs, [&](const auto& entry) { return spec(survey.problem.op).find(entry.first)->role == Role::gradient; });
-  if (survey.is_loss_wrong() && !survey.gradient.empty()) return PatternId::wrong_loss_and_gradient;
-  if (survey.is_loss_wrong()) return has_gradient ? PatternId::wrong_loss_right_gradient : PatternId::wrong_loss;
-  if (survey.gradient.empty()) return PatternId::wrong_occupancies;
-  return outputs.contains(names::loss) ? PatternId::right_loss_wrong_gradient : PatternId::wrong_gradient;
+PatternId which_outputs(const Inspection& seen) {
+  const bool is_gradient_wrong = !seen.wrong_gradients().empty();
+  if (seen.is_loss_wrong() && is_gradient_wrong) return PatternId::wrong_loss_and_gradient;
+  if (seen.is_loss_wrong() && seen.has_gradient()) return PatternId::wrong_loss_right_gradient;
+  if (seen.is_loss_wrong()) return seen.evidence.reduced_loss ? PatternId::wrong_reduced_loss : PatternId::wrong_loss;
+  if (!is_gradient_wrong) return PatternId::wrong_occupancies;
+  return seen.has_loss() ? PatternId::right_loss_wrong_gradient : PatternId::wrong_gradient;
 }
 
 hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) {
@@ -26,16 +25,22 @@ hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) 
   const OpSpec& op = spec(evidence.subject.problem.op);
   if (!op.is_loss())
     return match(op.outputs.front().role == Role::integer ? PatternId::wrong_ranges : PatternId::wrong_gather);
-
-  // The most specific come first.
-  constexpr std::array order{unwritten,       only_padding,  infeasible,    rounded_to_half, marginal,
-                             softmax_term,    other_problem, past_boundary, neighbours,      edge_sequences,
-                             constant_factor, not_finite,    rounded,       large_problems,  common_features};
-  const Survey survey(evidence, bad);
+  constexpr std::array order{// What needs no guess.
+                             unwritten, only_padding, overflowed, nan_off_paths, rounded_outputs, marginal,
+                             // Mistakes that are named in full.
+                             other_reduction, option_off, option_half_applied, option_on, options_swapped,
+                             other_weights, gradient_terms, softmax_left_out, other_blank, other_lengths, zero_loss,
+                             zero_gradient, named_factor, other_softmax, other_ends, shifted_labels, rounded_inputs,
+                             // Mistakes with a number to be fitted.
+                             floored, capped, constant_factor, option_with_other_value, other_clamp,
+                             // Descriptions.
+                             negative, not_finite, past_boundary, one_slice, rounded_stage};
+  const Inspection seen(evidence, bad);
   for (const auto hypothesis : order) {
-    if (const Guess found = hypothesis(survey)) return *found;
+    if (const Guess found = hypothesis(seen)) return *found;
   }
-  return match(which_outputs(survey));
+  return match(which_outputs(seen), seen.is_affordable() ? "none of the usual mistakes gives these values"
+                                                         : "it is too large to try all the usual mistakes on");
 }
 
 }  // namespace
@@ -72,11 +77,18 @@ std::string why_infeasible(const Problem& problem, Index sequence) {
 Diagnosis diagnose(const Evidence& evidence) {
   Diagnosis diagnosis;
   const BadSequences bad = find_bad_sequences(evidence);
-  if (bad.all.empty()) return diagnosis;
+  if (bad.all.empty() && !evidence.reduced_loss) return diagnosis;
   diagnosis.sequence = bad.worst;
   const hypotheses::Match found = best_match(evidence, bad);
   diagnosis.pattern = found.pattern;
   diagnosis.evidence = found.evidence;
+  if (bad.all.empty()) return diagnosis;
+  const Problem& problem = evidence.subject.problem;
+  if (spec(problem.op).is_loss() && evidence.subject.has_no_path(bad.worst)) {
+    const bool is_explained = sort_of(found.pattern.id) != PatternSort::outputs && !found.evidence.empty();
+    diagnosis.evidence = fmt::format("{}sequence {} is infeasible: {}", is_explained ? found.evidence + "; " : "",
+                                     bad.worst, why_infeasible(problem, bad.worst));
+  }
   locate(evidence, bad, diagnosis);
   return diagnosis;
 }

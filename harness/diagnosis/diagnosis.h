@@ -15,10 +15,12 @@ struct Evidence {
   int poison = 0;
   /// The candidate's outputs with its stages; empty if it has none to give.
   Arrays stages{};
-  /// Says whether the candidate gets a small, ordinary problem of the same kind right. Null for a dump.
-  std::function<bool()> passes_control{};
-  /// Says whether a wrong sequence comes out right in a batch of its own. Null for a dump.
-  std::function<bool(Index)> passes_alone{};
+  /// A dump may have this in place of the output `loss`.
+  std::optional<ReducedLoss> reduced_loss{};
+  /// Hypotheses that need the reference keep to sequences of this cost.
+  double largest_cost = HUGE_VAL;
+  /// Says whether a slight change of the inputs gives quite other errors, as rounding does. Null for a dump.
+  std::function<bool()> errors_are_noise{};
 
   /// Each element's error over its budget, for one sequence of one output.
   [[nodiscard]] std::vector<double> excess(const std::string& name, Index sequence) const;
@@ -33,11 +35,12 @@ struct BadSequences {
 
 /// Fills in the first bad stage and cell, and the views of the worst sequence.
 void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagnosis);
-/// What the occupancies that the gradient implies say about where it went wrong: a stage, and a sentence.
-[[nodiscard]] std::pair<std::string, std::string> read_gradient(const Evidence& evidence, Index sequence);
+/// What a row of the gradient, or the occupancies that it implies, say about the fault. Empty if they say nothing.
+[[nodiscard]] std::string read_gradient(const Evidence& evidence, Index sequence);
 /// Why no path exists.
 [[nodiscard]] std::string why_infeasible(const Problem& problem, Index sequence);
 
+/// The pattern of a wrong answer, and where it starts. It finds no triggers.
 [[nodiscard]] Diagnosis diagnose(const Evidence& evidence);
 
 }  // namespace losscheck

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "harness/diagnosis/survey.h"
+#include "harness/diagnosis/inspection.h"
 
 /// Each hypothesis tests one explanation of a wrong loss on the numbers, and gives nothing if it does not hold.
 /// diagnosis.cpp has the order in which they are tried.
@@ -18,24 +18,48 @@ using Guess = std::optional<Match>;
 [[nodiscard]] inline Match match(PatternId id, std::string evidence = "") { return {{id}, std::move(evidence)}; }
 
 // Where the wrong elements lie: hypotheses_of_place.cpp.
-Guess unwritten(const Survey& survey);
-Guess only_padding(const Survey& survey);
-Guess past_boundary(const Survey& survey);
+Guess unwritten(const Inspection& seen);
+Guess only_padding(const Inspection& seen);
+Guess nan_off_paths(const Inspection& seen);
+Guess past_boundary(const Inspection& seen);
+Guess one_slice(const Inspection& seen);
 
-// Which sequences are wrong: hypotheses_of_sequence.cpp.
-Guess infeasible(const Survey& survey);
-Guess neighbours(const Survey& survey);
-Guess edge_sequences(const Survey& survey);
-Guess large_problems(const Survey& survey);
-Guess common_features(const Survey& survey);
+// An option was mishandled: hypotheses_of_options.cpp.
+Guess option_off(const Inspection& seen);
+Guess option_half_applied(const Inspection& seen);
+Guess option_on(const Inspection& seen);
+Guess options_swapped(const Inspection& seen);
+Guess option_with_other_value(const Inspection& seen);
+Guess other_clamp(const Inspection& seen);
 
-// What the wrong values are: hypotheses_of_value.cpp.
-Guess marginal(const Survey& survey);
-Guess softmax_term(const Survey& survey);
-Guess other_problem(const Survey& survey);
-Guess constant_factor(const Survey& survey);
-Guess not_finite(const Survey& survey);
-Guess rounded(const Survey& survey);
-Guess rounded_to_half(const Survey& survey);
+// Another problem was solved: hypotheses_of_problem.cpp.
+Guess other_blank(const Inspection& seen);
+Guess shifted_labels(const Inspection& seen);
+Guess other_lengths(const Inspection& seen);
+Guess softmax_left_out(const Inspection& seen);
+Guess other_softmax(const Inspection& seen);
+Guess other_ends(const Inspection& seen);
+Guess floored(const Inspection& seen);
+
+// The right terms were weighed wrongly: hypotheses_of_scale.cpp.
+Guess other_reduction(const Inspection& seen);
+Guess other_weights(const Inspection& seen);
+Guess gradient_terms(const Inspection& seen);
+Guess named_factor(const Inspection& seen);
+Guess constant_factor(const Inspection& seen);
+
+// What the wrong values are like: hypotheses_of_value.cpp.
+Guess overflowed(const Inspection& seen);
+Guess capped(const Inspection& seen);
+Guess zero_loss(const Inspection& seen);
+Guess negative(const Inspection& seen);
+Guess not_finite(const Inspection& seen);
+Guess zero_gradient(const Inspection& seen);
+
+// They are rounded too coarsely: hypotheses_of_precision.cpp.
+Guess marginal(const Inspection& seen);
+Guess rounded_outputs(const Inspection& seen);
+Guess rounded_inputs(const Inspection& seen);
+Guess rounded_stage(const Inspection& seen);
 
 }  // namespace losscheck::hypotheses

@@ -1,3 +1,4 @@
+#include "cases/transform.h"
 #include "harness/diagnosis/hypotheses.h"
 
 namespace losscheck::hypotheses {
@@ -20,33 +21,79 @@ Guess boundary_on(Axis axis, Index lowest, Index length) {
 
 }  // namespace
 
-Guess unwritten(const Survey& survey) {
-  const int poison = survey.evidence.poison;
+Guess unwritten(const Inspection& seen) {
+  const int poison = seen.evidence.poison;
   if (poison == 0) return {};
   // Arithmetic on NaN poison gives the same bytes again, so only in padding do they show that nothing was written.
-  const bool only_padding = survey.all_wrong_are(&Wrong::in_padding);
-  const bool untouched = survey.all_wrong_are(&Wrong::poisoned) && (poison != nan_poison || only_padding);
+  const bool only_padding = seen.all_wrong_are(&Wrong::in_padding);
+  const bool untouched = seen.all_wrong_are(&Wrong::poisoned) && (poison != nan_poison || only_padding);
   if (!untouched) return match(PatternId::depends_on_memory);
   return match(PatternId::never_written,
                only_padding ? "the padding still holds the poison" : "the wrong elements still hold the poison");
 }
 
-Guess only_padding(const Survey& survey) {
-  return survey.all_wrong_are(&Wrong::in_padding) ? match(PatternId::only_in_padding) : Guess();
+Guess only_padding(const Inspection& seen) {
+  return seen.all_wrong_are(&Wrong::in_padding) ? match(PatternId::only_in_padding) : Guess();
 }
 
-Guess past_boundary(const Survey& survey) {
-  const OpSpec& op = spec(survey.problem.op);
+Guess nan_off_paths(const Inspection& seen) {
+  if (!seen.all_wrong_are(&Wrong::nan) || seen.is_loss_wrong()) return {};
+  const auto has_a_path = [&](Index b) { return !seen.evidence.subject.has_no_path(b); };
+  if (!std::ranges::all_of(seen.bad.all, has_a_path)) return {};
+  // No path goes through a row whose gradient is all 0, nor through a class whose own is.
+  bool is_whole_rows = true;
+  for (const auto& [name, wrong] : seen.wrong) {
+    if (wrong.in_padding > 0) return {};
+    const std::vector<double> got = seen.got.at(name).values();
+    const std::vector<double> right = seen.expected.at(name).values();
+    const Index columns = seen.got.at(name).shape().back();
+    for (Index i = 0; i < std::ssize(got); ++i) {
+      if (!std::isnan(got[i]) || std::isnan(right[i])) continue;
+      if (right[i] != 0 || seen.sample.grad_loss(i / (std::ssize(got) / std::ssize(seen.sampled))) == 0) return {};
+      is_whole_rows &= std::ranges::count(std::span(right).subspan(i - i % columns, columns), 0.0) == columns;
+    }
+  }
+  if (!is_whole_rows) return match(PatternId::nan_off_paths, "the NaNs are in classes whose probability is 0");
+  const bool is_masked = has_non_finite(seen.sample, Region::sequences);
+  return match(PatternId::nan_off_paths, std::string("the NaNs are at nodes that no path reaches") +
+                                             (is_masked ? ", behind a logit of -inf" : ""));
+}
+
+Guess past_boundary(const Inspection& seen) {
+  const OpSpec& op = spec(seen.problem.op);
   const char* gradient = op.main_gradient().name.c_str();
   for (const char* name : {names::symbol_occupancy, names::blank_occupancy, gradient, names::loss}) {
-    if (!survey.wrong.contains(name)) continue;
+    if (!seen.wrong.contains(name)) continue;
     const ArraySpec& array = *op.find(name);
-    const Shape shape = array.shape(survey.sizes);
+    const Shape shape = array.shape(seen.sizes);
     for (std::size_t i = shape.size(); i-- > 0;) {
-      if (Guess found = boundary_on(array.axes[i], survey.wrong.at(name).lowest[i], shape[i])) return found;
+      if (Guess found = boundary_on(array.axes[i], seen.wrong.at(name).lowest[i], shape[i])) return found;
     }
   }
   return {};
+}
+
+// With fewer frames or classes, it would say little that one of them is wrong.
+Guess one_slice(const Inspection& seen) {
+  constexpr Index fewest = 3;
+  if (seen.is_loss_wrong() || seen.wrong_gradients() != std::vector<std::string>{names::grad}) return {};
+  const Wrong& wrong = seen.wrong.at(names::grad);
+  const Index blank = seen.problem.options.blank;
+  if (seen.sizes.classes >= fewest && wrong.lowest.back() == blank && wrong.highest.back() == blank)
+    return match(PatternId::only_blank_gradient);
+  const auto is_wrong_only_in = [&](Index b, Index frame) {
+    const std::vector<double> excess = seen.evidence.excess(names::grad, b);
+    const Index per_frame = std::ssize(excess) / seen.sizes.frames;
+    for (Index i = 0; i < std::ssize(excess); ++i) {
+      if (excess[i] > 1 && i / per_frame != frame) return false;
+    }
+    return true;
+  };
+  const std::vector<Index>& bad = seen.bad.all;
+  if (std::ranges::none_of(bad, [&](Index b) { return seen.problem.frames(b) >= fewest; })) return {};
+  if (std::ranges::all_of(bad, [&](Index b) { return is_wrong_only_in(b, seen.problem.frames(b) - 1); }))
+    return match(PatternId::only_last_frame);
+  return wrong.highest[1] == 0 ? match(PatternId::only_first_frame) : Guess();
 }
 
 }  // namespace losscheck::hypotheses

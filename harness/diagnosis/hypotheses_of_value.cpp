@@ -1,184 +1,113 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
-#include <numeric>
 
-#include "cases/transform.h"
 #include "harness/diagnosis/hypotheses.h"
 
 namespace losscheck::hypotheses {
 namespace {
 
-/// Problems that a mistake could have solved in place of the real one.
-std::vector<std::pair<Pattern, Problem>> nearby_problems(const Problem& problem) {
-  std::vector<std::pair<Pattern, Problem>> nearby;
-  const auto add = [&](Pattern pattern) -> Problem& { return nearby.emplace_back(std::move(pattern), problem).second; };
-  const Options& options = problem.options;
-  for (const auto& option : changed_options(options)) {
-    const std::string& name = option.first;
-    if (name != "normalize") add({PatternId::as_if_option_off, {name}}).options = without_option(options, name);
-  }
-  if (problem.inputs.contains(names::grad_loss)) add({PatternId::as_if_unweighted}).inputs.erase(names::grad_loss);
-  if (std::ranges::count(spec(problem.op).options, "normalize") > 0 && !options.hat)
-    add({options.normalize ? PatternId::as_if_no_softmax : PatternId::as_if_softmax}).options.normalize =
-        !options.normalize;
+/// A wrong loss, and the right one.
+using Loss = std::pair<double, double>;
 
-  const Sizes sizes = problem.sizes();
-  Problem& full = add({PatternId::as_if_no_padding});
-  full = with_padded_sizes(problem, sizes.frames, sizes.symbols);
-  full.inputs[names::input_lengths] =
-      Tensor::of(Dtype::int32, {sizes.batch}, std::vector(sizes.batch, static_cast<double>(sizes.frames)));
-  return nearby;
+template <typename Test>
+bool all_wrong_losses(const Inspection& seen, const Test& holds) {
+  const std::vector<Loss> losses = seen.wrong_losses();
+  return !losses.empty() &&
+         std::ranges::all_of(losses, [&](const Loss& loss) { return holds(loss.first, loss.second); });
 }
 
-/// A row's probabilities: its softmax or, if it holds log-scores already, their exponentials.
-std::vector<double> probabilities_of(std::span<const double> row, bool normalize) {
-  const double largest = normalize ? std::ranges::max(row) : 0;
-  std::vector<double> values(row.size());
-  std::ranges::transform(row, values.begin(), [&](double score) { return std::exp(score - largest); });
-  const double sum = normalize ? std::accumulate(values.begin(), values.end(), 0.0) : 1;
-  for (double& value : values) value /= sum;
-  return values;
+/// True for the numbers that code puts in place of an infinite loss, or just above one of the large ones: a path that
+/// pays the stand-in once still collects its other scores.
+bool is_a_stand_in(double loss) {
+  constexpr double exact = 2e-6;
+  constexpr double least_round = 100;
+  constexpr double least_with_other_scores = 1e4;
+  constexpr double other_scores = 0.01;
+  const auto is_near = [&](double value) { return std::abs(loss / value - 1) < exact; };
+  for (const double smallest : {double{FLT_MIN}, double{FLT_TRUE_MIN}, DBL_MIN, DBL_TRUE_MIN}) {
+    if (is_near(-std::log(smallest))) return true;
+  }
+  if (is_near(facts(Dtype::float16).largest) || is_near(FLT_MAX) || is_near(DBL_MAX)) return true;
+  if (loss < least_round) return false;
+  const double power = std::pow(10.0, std::floor(std::log10(loss * (1 + exact))));
+  const double round = power * std::round(loss / power);
+  return is_near(round) || (round >= least_with_other_scores && std::abs(loss / round - 1) < other_scores);
 }
 
-/// The quantities of the worst sequence that `factor` equals, or is the inverse of.
-std::vector<std::string> quantities_equal_to(double factor, const Survey& survey) {
-  constexpr double relative_tolerance = 1e-4;
-  const Problem& problem = survey.problem;
-  const Index b = survey.bad.worst;
-  const std::vector<std::pair<std::string, double>> quantities{{"grad_loss", problem.grad_loss(b)},
-                                                               {"target_length", problem.symbols(b)},
-                                                               {"batch_size", survey.sizes.batch},
-                                                               {"frames", problem.frames(b)}};
-  const auto is_near = [&](double value) {
-    return value != 1 && std::abs(factor - value) < relative_tolerance * std::abs(value);
-  };
-  std::vector<std::string> equal;
-  for (const auto& [name, value] : quantities) {
-    if (is_near(value))
-      equal.push_back(name);
-    else if (value != 0 && is_near(1 / value))
-      equal.push_back("1/" + name);
+/// For an infinite loss: the format in which exp(-loss) would be 0, if that sets the wrong losses apart.
+std::string underflow_evidence(const Inspection& seen) {
+  for (const auto& [dtype, normal] : {std::pair(Dtype::float64, DBL_MIN), {Dtype::float32, FLT_MIN}}) {
+    const double least = -std::log(normal);
+    if (all_wrong_losses(seen, [&](double /*got*/, double right) { return right > least; }))
+      return fmt::format("the true loss is above {:.0f}, where a probability underflows {}", least, facts(dtype).name);
   }
-  return equal;
+  return "";
 }
 
 }  // namespace
 
-// So close to right that any other hypothesis would fit too.
-Guess marginal(const Survey& survey) {
-  constexpr double few_budgets = 10;
-  const auto is_close = [&](const auto& entry) {
-    return std::ranges::max(survey.evidence.excess(entry.first, survey.bad.worst)) < few_budgets;
+Guess overflowed(const Inspection& seen) {
+  const double largest = facts(Dtype::float16).largest;
+  const bool has_float16 =
+      seen.problem.dtype() == Dtype::float16 || seen.evidence.tolerance.saved_in_half.contains(names::loss);
+  const auto overflows = [&](double got, double right) {
+    return got == HUGE_VAL && right > largest && right < HUGE_VAL;
   };
-  return std::ranges::all_of(survey.wrong, is_close) ? match(PatternId::near_budget) : Guess();
+  return has_float16 && all_wrong_losses(seen, overflows) ? match(PatternId::loss_overflows) : Guess();
 }
 
-// With c the occupancies of a row's classes, the gradient for log-probabilities is -c, and that for logits is
-// softmax * sum(c) - c. The candidate may have given one for the other.
-Guess softmax_term(const Survey& survey) {
-  constexpr double budgets = 8;
-  const Problem& problem = survey.problem;
-  if (survey.gradient != names::grad || survey.is_loss_wrong() || spec(problem.op).softmax_groups() > 1) return {};
-  const bool normalize = problem.options.normalize;
-  const std::vector<double> minus_counts = normalize ? survey.got(names::grad) : survey.expected(names::grad);
-  const std::vector<double> limits = survey.allowed(names::grad);
-  const double sign = std::copysign(1, problem.grad_loss(survey.bad.worst));
-  for (std::size_t i = 0; i < minus_counts.size(); ++i) {
-    if (!(sign * minus_counts[i] <= limits[i])) return {};  // c cannot be negative.
-  }
-
-  const std::vector<double> logits = slice_of(problem[names::logits], survey.bad.worst);
-  const Index classes = survey.sizes.classes;
-  std::vector<double> predicted = survey.expected(names::grad);
-  for (Index first = 0; first < std::ssize(logits); first += classes) {
-    const double used = -std::accumulate(&minus_counts[first], &minus_counts[first] + classes, 0.0);
-    if (used == 0) continue;
-    const std::vector<double> probabilities = probabilities_of(std::span(logits).subspan(first, classes), normalize);
-    for (Index v = 0; v < classes; ++v) predicted[first + v] += (normalize ? -used : used) * probabilities[v];
-  }
-  if (!survey.fits(names::grad, predicted, budgets)) return {};
-  return match(normalize ? PatternId::gradient_for_log_probs : PatternId::gradient_for_logits);
+Guess capped(const Inspection& seen) {
+  constexpr double least_for_no_path = 1e4;
+  constexpr double far_below = 0.95;
+  const auto is_capped = [&](double got, double right) {
+    if (!std::isfinite(got) || !(got < far_below * right)) return false;
+    return is_a_stand_in(got) || (right == HUGE_VAL && got >= least_for_no_path);
+  };
+  if (!all_wrong_losses(seen, is_capped)) return {};
+  const auto [got, right] = seen.wrong_losses().front();
+  return match(PatternId::capped_loss, fmt::format("a loss of {:.6g} comes out as {:.6g}", right, got));
 }
 
-Guess other_problem(const Survey& survey) {
-  constexpr double largest_cost = 5e6;
-  constexpr double budgets = 4;
-  if (survey.evidence.subject.cost() > largest_cost) return {};
-  for (const auto& [pattern, problem] : nearby_problems(survey.problem)) {
-    const Arrays answer = reference::evaluate(problem, {.occupancies = true}).outputs;
-    if (std::isnan(answer.at(names::loss).get(survey.bad.worst))) continue;
-    const auto is_explained = [&](const auto& entry) {
-      return survey.fits(entry.first, slice_of(answer.at(entry.first), survey.bad.worst), budgets);
-    };
-    if (std::ranges::all_of(survey.wrong, is_explained)) return Match{pattern};
-  }
-  return {};
+Guess zero_loss(const Inspection& seen) {
+  const auto& reduced = seen.evidence.reduced_loss;
+  const bool is_zero = reduced ? seen.is_loss_wrong() && reduced->value.get(0) == 0
+                               : all_wrong_losses(seen, [](double got, double /*right*/) { return got == 0; });
+  return is_zero ? match(PatternId::zero_loss) : Guess();
 }
 
-Guess constant_factor(const Survey& survey) {
-  constexpr double budgets = 2;
-  constexpr double factor_of_nothing = 1e-15;  // What is left of terms that cancel.
-  const bool is_about_loss = survey.gradient.empty();
-  const std::string name = is_about_loss ? names::loss : survey.gradient;
-  if (!survey.wrong.contains(name)) return {};
-
-  // The least-squares factor.
-  std::vector<double> predicted = survey.expected(name);
-  const std::vector<double> got = survey.got(name);
-  const double factor = std::inner_product(got.begin(), got.end(), predicted.begin(), 0.0) /
-                        std::inner_product(predicted.begin(), predicted.end(), predicted.begin(), 0.0);
-  for (double& value : predicted) value *= factor;
-  if (!std::isfinite(factor) || !survey.fits(name, predicted, budgets * std::max(1.0, std::abs(factor)))) return {};
-  if (std::abs(factor) < factor_of_nothing)
-    return match(is_about_loss ? PatternId::zero_loss : PatternId::zero_gradient);
-
-  const std::string evidence =
-      fmt::format("{} of sequence {} is {:.6g} times the reference", name, survey.bad.worst, factor);
-  const std::vector<std::string> equal = quantities_equal_to(factor, survey);
-  if (!equal.empty()) return Match{{PatternId::known_factor, equal}, evidence};
-  // Any one number is some multiple of another.
-  return is_about_loss ? Guess() : match(PatternId::constant_factor, evidence);
+Guess negative(const Inspection& seen) {
+  if (!seen.problem.keeps(Law::not_negative)) return {};
+  const auto& reduced = seen.evidence.reduced_loss;
+  const bool is_negative = reduced ? seen.is_loss_wrong() && reduced->value.get(0) < 0
+                                   : all_wrong_losses(seen, [](double got, double /*right*/) { return got < 0; });
+  return is_negative ? match(PatternId::negative_loss, "no probability exceeds 1") : Guess();
 }
 
-Guess not_finite(const Survey& survey) {
-  if (survey.is_loss_wrong()) {
-    const double expected = survey.expected_loss(survey.bad.worst);
-    if (std::isnan(expected)) return match(PatternId::nan_input_hidden);
-    if (expected < HUGE_VAL && survey.got(names::loss)[0] == HUGE_VAL) return match(PatternId::infinite_loss);
-  }
-  const bool has_nan = std::ranges::any_of(survey.wrong, [](const auto& entry) { return entry.second.nan > 0; });
+Guess not_finite(const Inspection& seen) {
+  if (all_wrong_losses(seen, [](double /*got*/, double right) { return std::isnan(right); }))
+    return match(PatternId::nan_input_hidden);
+  if (all_wrong_losses(seen, [](double got, double right) { return got == HUGE_VAL && std::isfinite(right); }))
+    return match(PatternId::infinite_loss, underflow_evidence(seen));
+  if (all_wrong_losses(seen, [](double got, double right) { return std::isfinite(got) && right == HUGE_VAL; }))
+    return match(PatternId::finite_loss);
+  const auto& reduced = seen.evidence.reduced_loss;
+  const bool has_nan = std::ranges::any_of(seen.wrong, [](const auto& entry) { return entry.second.nan > 0; }) ||
+                       (reduced && seen.is_loss_wrong() && std::isnan(reduced->value.get(0)));
   return has_nan ? match(PatternId::unexpected_nan) : Guess();
 }
 
-// A gradient that is the right one, rounded a few times to a half precision that the problem does not have.
-Guess rounded_to_half(const Survey& survey) {
-  constexpr double roundings = 4;
-  if (survey.gradient.empty() || survey.is_loss_wrong() || facts(survey.problem.dtype()).bytes == 2) return {};
-  const std::vector<double> got = survey.got(survey.gradient);
-  const std::vector<double> expected = survey.expected(survey.gradient);
-  const std::vector<double> allowed = survey.allowed(survey.gradient);
-  for (const Dtype half : {Dtype::bfloat16, Dtype::float16}) {
-    bool fits = Tensor::of(half, {std::ssize(got)}, got).values() == got;
-    for (std::size_t i = 0; i < got.size(); ++i) {
-      const double rounding = facts(half).unit_roundoff * std::abs(expected[i]) + facts(half).smallest;
-      fits &= std::abs(got[i] - expected[i]) <= allowed[i] + roundings * rounding;
-    }
-    if (fits) return Match{{PatternId::only_as_precise_as, {facts(half).name}}};
-  }
-  return {};
-}
-
-// The outputs are due in float64 or, for the loss of half-precision logits, in float32, yet fit a narrower type.
-Guess rounded(const Survey& survey) {
-  const Dtype dtype = survey.problem.dtype();
-  const bool is_half = facts(dtype).bytes == 2;
-  if (dtype == Dtype::float32 || (is_half && !survey.gradient.empty())) return {};
-  const Dtype narrower = is_half ? dtype : Dtype::float32;
-  const std::vector<double> got = survey.got(survey.wrong.begin()->first);
-  if (Tensor::of(narrower, {std::ssize(got)}, got).values() != got) return {};
-  return Match{{PatternId::only_as_precise_as, {facts(narrower).name}}};
+Guess zero_gradient(const Inspection& seen) {
+  const std::vector<std::string> gradients = seen.wrong_gradients();
+  const auto is_zero = [&](const std::string& name) {
+    return std::ranges::all_of(seen.bad.all, [&](Index b) {
+      return std::ranges::all_of(slice_of(seen.evidence.outputs.at(name), b), [](double value) { return value == 0; });
+    });
+  };
+  if (seen.is_loss_wrong() || gradients.empty() || !std::ranges::all_of(gradients, is_zero)) return {};
+  return match(PatternId::zero_gradient);
 }
 
 }  // namespace losscheck::hypotheses

@@ -145,7 +145,9 @@ struct Location {
   std::string remark{};
 };
 
-Location first_bad_stage(const Evidence& evidence, const SequenceViews& views, Index b) {
+/// Without the candidate's inner values, only the first output that is wrong is known. `is_explained` says that the
+/// pattern names the mistake, so that the gradient need not be read.
+Location first_bad_stage(const Evidence& evidence, const SequenceViews& views, Index b, bool is_explained) {
   if (!spec(evidence.subject.problem.op).is_loss()) return {spec(evidence.subject.problem.op).name, {}};
   const bool loss_is_wrong = evidence.outputs.contains(names::loss) && evidence.excess(names::loss, b)[0] > 1;
   if (const auto cell = views.first_bad({names::blank_score, names::symbol_score})) return {"scores", cell};
@@ -157,10 +159,9 @@ Location first_bad_stage(const Evidence& evidence, const SequenceViews& views, I
     return {has_lattice ? "occupancy" : "occupancy or earlier", cell};
 
   const auto cell = views.first_bad({"gradient"});
-  if (!cell) return {loss_is_wrong ? "loss" : "gradient", {}};
+  if (loss_is_wrong) return {"loss or earlier", {}};
   if (views.views.contains(names::blank_occupancy)) return {"gradient", cell, "the occupancies are right"};
-  const auto [stage, remark] = read_gradient(evidence, b);
-  return {loss_is_wrong ? "scores or alpha" : stage, cell, remark};
+  return {"gradient or earlier", cell, is_explained || !cell ? "" : read_gradient(evidence, b)};
 }
 
 }  // namespace
@@ -168,7 +169,8 @@ Location first_bad_stage(const Evidence& evidence, const SequenceViews& views, I
 void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagnosis) {
   const Index first = bad.all.front();
   SequenceViews views(evidence, first);
-  Location location = first_bad_stage(evidence, views, first);
+  const bool is_explained = sort_of(diagnosis.pattern.id) != PatternSort::outputs;
+  Location location = first_bad_stage(evidence, views, first, is_explained);
   diagnosis.stage = location.stage;
   diagnosis.location = fmt::format("first bad stage: {}, in sequence {}", location.stage, first);
   if (const auto& cell = location.cell) {
@@ -179,7 +181,7 @@ void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagno
 
   if (bad.worst != first) {
     const SequenceViews worst(evidence, bad.worst);
-    location = first_bad_stage(evidence, worst, bad.worst);
+    location = first_bad_stage(evidence, worst, bad.worst, true);
     views.views = worst.views;
   }
   diagnosis.views = std::move(views.views);

@@ -23,7 +23,7 @@ class Recovery {
         gradient_(slice_of(evidence.outputs.at(names::grad), b)),
         allowed_(slice_of(evidence.subject.budget(evidence.tolerance).allowed.at(names::grad), b)) {}
 
-  std::pair<std::string, std::string> read() {
+  std::string read() {
     const Index width = has_row_per_frame_ ? 1 : problem_[names::logits].shape()[2];
     for (Index t = 0; t < problem_.frames(b_); ++t) {
       crossing_ = 0;
@@ -37,24 +37,24 @@ class Recovery {
           used.insert(used.end(), labels_.begin(), labels_.end());
         else if (u < problem_.symbols(b_))
           used.push_back(labels_[u]);
-        if (!add_row((t * width + r) * classes_, used)) {
-          return {"gradient",
-                  fmt::format("no occupancies give the gradient of frame {}: its softmax term is wrong", t)};
-        }
+        const Row row = add_row((t * width + r) * classes_, used);
+        if (row == Row::unreadable) return "";
+        if (row == Row::not_a_softmax)
+          return fmt::format("in frame {}, the classes that no arc uses are not in proportion to their softmax", t);
       }
       if (std::abs(crossing_ - 1) > slack_) {
-        return {
-            "beta or occupancy",
-            fmt::format("the occupancies that the gradient implies sum to {:.6g} in frame {}, not to 1", crossing_, t)};
+        return fmt::format("the occupancies that the gradient implies sum to 1 {} {:.2g} in frame {}",
+                           crossing_ > 1 ? "+" : "-", std::abs(crossing_ - 1), t);
       }
     }
-    return {"beta or occupancy",
-            "the occupancies that the gradient implies sum to 1 in each frame, but are spread wrongly"};
+    return is_determined_ ? "the occupancies that the gradient implies sum to 1 in each frame, but are spread wrongly"
+                          : "";
   }
 
  private:
-  /// Returns false if no n and c fit the row.
-  bool add_row(Index first, const std::vector<Index>& used) {
+  enum class Row { read, unreadable, not_a_softmax };
+
+  Row add_row(Index first, const std::vector<Index>& used) {
     const double weight = problem_.grad_loss(b_);
     std::vector<double> softmax(&logits_[first], &logits_[first] + classes_);
     const double largest = std::ranges::max(softmax);
@@ -76,24 +76,26 @@ class Recovery {
       row_sum += gradient_[first + v] / weight;
       row_slack += allowed_[first + v] / std::abs(weight);
     }
-    if (!std::isfinite(row_sum)) return false;
-    // Every path uses a frame's one row. A node's occupancy follows from the classes that no arc uses, if there are
-    // any.
-    double node = 1;
-    double node_slack = 0;
-    if (!has_row_per_frame_) {
-      node = unused_mass > 0 ? unused_gradient / unused_mass : 0;
-      node_slack = unused_mass > 0 ? row_slack / unused_mass : HUGE_VAL;
+    if (!std::isfinite(row_sum)) return Row::unreadable;
+    // A node's occupancy follows from the classes that no arc uses. Without those, a frame's one row is taken to
+    // have 1.
+    double node = has_row_per_frame_ ? 1 : 0;
+    double node_slack = has_row_per_frame_ ? 0 : HUGE_VAL;
+    if (unused_mass > 0) {
+      node = unused_gradient / unused_mass;
+      node_slack = row_slack / unused_mass;
     }
+    constexpr double loose = 0.01;
+    is_determined_ &= unused_mass > 0 && node_slack < loose;
     for (Index v = 0; v < classes_; ++v) {
       const double count = node * softmax[v] / sum - gradient_[first + v] / weight;
-      if (!is_used[v] && std::abs(count) > 2 * row_slack) return false;
+      if (!is_used[v] && std::abs(count) > 2 * row_slack) return Row::not_a_softmax;
       // What crosses the end of the frame: every arc, or in a regular transducer the blanks.
       if (has_row_per_frame_ || problem_.options.rnnt_type == Topology::modified || v == problem_.options.blank)
         crossing_ += count;
     }
     slack_ += 2 * (row_slack + node_slack);
-    return has_row_per_frame_ || std::abs(row_sum) <= 2 * row_slack;
+    return Row::read;
   }
 
   const Problem& problem_;
@@ -106,17 +108,18 @@ class Recovery {
   std::vector<double> allowed_;
   double crossing_ = 0;
   double slack_ = 0;
+  bool is_determined_ = true;
 };
 
 }  // namespace
 
-std::pair<std::string, std::string> read_gradient(const Evidence& evidence, Index sequence) {
+std::string read_gradient(const Evidence& evidence, Index sequence) {
   const Problem& problem = evidence.subject.problem;
   const bool has_paths = std::isfinite(evidence.subject.expected().at(names::loss).get(sequence));
   // It takes whole rows of logits, and arcs that cross one frame at a time.
-  const bool has_plain_rows = problem.inputs.contains(names::logits) && problem.durations().empty();
-  if (!problem.keeps(Law::plain_gradient) || !has_paths || !has_plain_rows || problem.grad_loss(sequence) == 0)
-    return {"gradient or earlier", ""};
+  const bool has_whole_rows = problem.inputs.contains(names::logits) && problem.durations().empty();
+  if (!problem.keeps(Law::plain_gradient) || !has_paths || !has_whole_rows || problem.grad_loss(sequence) == 0)
+    return "";
   return Recovery(evidence, sequence).read();
 }
 

@@ -5,28 +5,11 @@
 #include <numeric>
 #include <utility>
 
-#include "cases/errors.h"
 #include "cases/transform.h"
+#include "harness/diagnosis/edits.h"
 
 namespace losscheck {
 namespace {
-
-std::vector<Index> span_of(Index first, Index count) {
-  std::vector<Index> indices(count);
-  std::iota(indices.begin(), indices.end(), first);
-  return indices;
-}
-
-/// Windows that climb evenly from the first position to the last.
-Tensor even_windows(const Problem& problem, const Sizes& sizes) {
-  std::vector<Index> starts;
-  for (Index b = 0; b < sizes.batch; ++b) {
-    const Index last = std::max<Index>(problem.symbols(b) + 1 - sizes.width, 0);
-    for (Index t = 0; t < sizes.frames; ++t)
-      starts.push_back(std::min(last, t * last / std::max<Index>(problem.frames(b) - 1, 1)));
-  }
-  return ranges_from_starts(starts, sizes.batch, sizes.frames, sizes.width);
-}
 
 /// Cut to these padded sizes. With `in_proportion` every length shrinks alike, which keeps a batch ragged.
 Problem cut_to(Problem problem, Index frames, Index symbols, bool in_proportion) {
@@ -46,50 +29,6 @@ Problem cut_to(Problem problem, Index frames, Index symbols, bool in_proportion)
   sizes.width = std::min(sizes.width, symbols + 1);
   problem.inputs = resize(problem.op, problem.inputs, sizes);
   if (problem.inputs.contains(names::ranges)) problem.inputs[names::ranges] = even_windows(problem, sizes);
-  return problem;
-}
-
-/// Keeps the blank, then the labels, then other classes, as far as they fit. Labels that do not fit wrap round.
-Problem with_classes(Problem problem, Index classes) {
-  Sizes sizes = problem.sizes();
-  const Index old_classes = std::exchange(sizes.classes, classes);
-  const Blanks old_blanks = problem.blanks();
-  std::vector<Index> kept;
-  std::vector<Index> rank(old_classes, -1);
-  const auto keep = [&](Index v) {
-    if (rank[v] >= 0) return;
-    rank[v] = std::ssize(kept);
-    kept.push_back(v);
-  };
-  std::ranges::for_each(span_of(old_blanks.first(), old_blanks.count), keep);
-  if (problem.inputs.contains(names::targets)) {
-    for (Index b = 0; b < sizes.batch; ++b) std::ranges::for_each(problem.labels(b), keep);
-  }
-  std::ranges::for_each(span_of(0, old_classes), keep);
-  kept.resize(classes);
-  std::ranges::sort(kept);
-  const auto renamed = [&](Index v) { return std::ranges::lower_bound(kept, v) - kept.begin(); };
-  const Blanks blanks{renamed(old_blanks.last), old_blanks.count};
-
-  for (const ArraySpec& array : spec(problem.op).inputs) {
-    if (array.role != Role::data) continue;
-    const Tensor old = problem[array.name];
-    Tensor& tensor = problem.inputs[array.name] = Tensor(old.dtype(), array.shape(sizes));
-    const Index row_size = tensor.shape().back();
-    for (Index i = 0, count = tensor.size(); i < count; ++i) {
-      const Index v = i % row_size;
-      tensor.set(i, old.get(i / row_size * old.shape().back() + (v < classes ? kept[v] : old_classes + v - classes)));
-    }
-  }
-  if (!problem.inputs.contains(names::targets)) return problem;
-  Tensor& targets = problem.inputs[names::targets] = problem[names::targets].clone();
-  for (Index i = 0; i < targets.size(); ++i) {
-    const Index label = targets.integer(i);
-    if (label < 0 || label >= old_classes) continue;
-    const Index wrapped = (rank[label] - blanks.count) % std::max<Index>(classes - blanks.count, 1);
-    targets.set(i, static_cast<double>(rank[label] < classes ? renamed(label) : blanks.other_class(wrapped)));
-  }
-  problem.options.blank = blanks.last;
   return problem;
 }
 
@@ -144,12 +83,7 @@ class Shrinker {
   }
 
   bool attempt(const Problem& problem) {
-    try {
-      validate(problem);
-    } catch (const InputError&) {
-      return false;
-    }
-    if (!fails_(problem)) return false;
+    if (!is_valid(problem) || !fails_(problem)) return false;
     best_ = problem;
     return true;
   }

@@ -18,6 +18,7 @@ Divergence to_divergence(const Finding& finding) {
           .call = finding.call,
           .kind = finding.kind,
           .pattern = finding.diagnosis.pattern,
+          .triggers = finding.diagnosis.triggers,
           .symptoms = finding.symptoms,
           .excuse = finding.excuse,
           .max_abs_error = largest(finding.errors, &OutputErrors::max_abs),

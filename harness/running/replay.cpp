@@ -126,9 +126,10 @@ class Search {
 Replay ReplayFinder::find(Subject& subject, const TrialSettings& settings, const TrialRecord& record,
                           const Finding& finding) {
   constexpr double most_seconds = 30;
-  const std::pair key(finding.check,
-                      cause_of(to_string(finding.excuse), id_of(finding.diagnosis.pattern), finding.message) +
-                          to_string(finding.excuse));
+  const Diagnosis& diagnosis = finding.diagnosis;
+  std::string likeness = id_of(Pattern{diagnosis.pattern.id}) + manner_of(diagnosis.pattern, finding.message);
+  for (const Pattern& trigger : diagnosis.triggers) likeness += " " + id_of(trigger);
+  const std::pair key(finding.check, likeness + " " + to_string(finding.excuse));
   const auto precedent = precedents_.find(key);
   // The summary shows one example of each cause. Only that is searched in full; the others borrow from it.
   const bool is_example = precedent == precedents_.end() || example_rank(record) < precedent->second.rank;
@@ -156,7 +157,8 @@ Replay ReplayFinder::find(Subject& subject, const TrialSettings& settings, const
 
 Replay untried_replay(const Finding& finding) {
   const PatternId pattern = finding.diagnosis.pattern.id;
-  const bool comes_and_goes = pattern == PatternId::intermittent || pattern == PatternId::differs_between_runs ||
+  const bool comes_and_goes = pattern == PatternId::intermittent || pattern == PatternId::unsteady ||
+                              pattern == PatternId::differs_between_runs ||
                               pattern == PatternId::only_beside_other_threads;
   return {.runs = comes_and_goes ? ample_runs : 1};
 }

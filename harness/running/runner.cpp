@@ -19,10 +19,15 @@ double work_of(const Job& job) { return job.cost() + small_cost; }
 
 }  // namespace
 
+struct Runner::Judged {
+  Judgement judgement{};
+  std::vector<Call> calls{};  ///< For each finding, the call that went wrong.
+};
+
 struct Runner::Prepared {
   Job job;
   std::unique_ptr<Subject> subject;  ///< Null if it does not fit the machine.
-  std::map<std::string, Judgement> judged;
+  std::map<std::string, Judged> judged;
 };
 
 void Runner::add_candidate(const std::string& spec, std::unique_ptr<Candidate> candidate, Starter start_anew) {
@@ -57,7 +62,7 @@ TrialSettings Runner::settings_for(const Job& job, const Entrant& entrant) const
           .log = entrant.replays ? &entrant.replays->log : nullptr};
 }
 
-Judgement Runner::judge_one(Prepared& prepared, const Entrant& entrant) const {
+Runner::Judged Runner::judge_one(Prepared& prepared, const Entrant& entrant) const {
   const Job& job = prepared.job;
   const TrialSettings settings = settings_for(job, entrant);
   const Candidate::Traits& traits = entrant.candidate->traits();
@@ -72,11 +77,13 @@ Judgement Runner::judge_one(Prepared& prepared, const Entrant& entrant) const {
   CheckChoice checks = job.checks;
   if (!checks.only.empty() && expects_failure(record_.known, origin, "accuracy")) checks.only.emplace_back("accuracy");
 
-  Judgement judgement;
+  Judged judged;
+  Judgement& judgement = judged.judgement;
   TrialRecord& record = judgement.record;
   if (prepared.subject) {
     Trial trial(*prepared.subject, *entrant.candidate, settings);
     judgement = judge(trial, checks);
+    for (const Flagged& found : trial.flagged) judged.calls.push_back(found.call);
     record.ordinary = prepared.subject->is_ordinary();
     for (Finding& finding : judgement.findings) {
       finding.excuse = find_excuse(*prepared.subject, *entrant.candidate, settings, finding);
@@ -97,7 +104,25 @@ Judgement Runner::judge_one(Prepared& prepared, const Entrant& entrant) const {
   record.op = spec(job.op).name;
   record.has_elements = job.has_elements();
   record.cost = job.cost();
-  return judgement;
+  return judged;
+}
+
+// The finding stands without its triggers, so a failure here loses only those.
+void Runner::find_triggers(Prepared& prepared, Entrant& entrant, Judged& judged) const {
+  if (entrant.candidate->traits().stored) return;
+  std::vector<Finding>& findings = judged.judgement.findings;
+  for (std::size_t i = 0; i < findings.size(); ++i) {
+    const auto hides = [&](const Finding& earlier) {
+      return earlier.check == findings[i].check || find_check(earlier.check).comes_first;
+    };
+    if (record_.known.empty() && std::ranges::any_of(std::span(findings).first(i), hides)) continue;
+    try {
+      Trial trial(*prepared.subject, *entrant.candidate, settings_for(prepared.job, entrant));
+      entrant.triggers.explain(trial, judged.calls[i], findings[i]);
+    } catch (const std::exception& error) {
+      findings[i].diagnosis.experiment = "the experiments failed: " + first_line(error.what());
+    }
+  }
 }
 
 Runner::Prepared Runner::prepare(Job job) const {
@@ -172,8 +197,9 @@ bool Runner::finish(Prepared& prepared, Table& table) {
   for (const std::string& notice : prepared.job.notices) add_notice(notice);
   for (const std::string& spec : prepared.job.candidates) {
     Entrant& entrant = entrants_.at(spec);
-    Judgement judgement =
-        prepared.judged.contains(spec) ? std::move(prepared.judged.at(spec)) : judge_one(prepared, entrant);
+    Judged judged = prepared.judged.contains(spec) ? std::move(prepared.judged.at(spec)) : judge_one(prepared, entrant);
+    find_triggers(prepared, entrant, judged);
+    Judgement& judgement = judged.judgement;
     // It joins the run first, so that a report which cannot be written does not take the finding with it.
     TrialRecord& record = record_.trials.emplace_back(std::move(judgement.record));
     file_findings(prepared, entrant, judgement, record);

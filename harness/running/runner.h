@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/diagnosis/trigger_finder.h"
 #include "harness/running/filing.h"
 #include "harness/running/replay.h"
 #include "reports/table.h"
@@ -20,18 +21,21 @@ class Runner {
   void run(const std::vector<Job>& jobs, Table& table);
 
  private:
+  struct Judged;
   struct Prepared;
   struct Entrant {
     std::unique_ptr<Candidate> candidate;
     Starter start_anew;
     std::unique_ptr<ReplayFinder> replays;  ///< Null if the candidate keeps no state, or cannot be started anew.
+    TriggerFinder triggers{};
     bool has_printed = false;
     std::set<Op> probed{};  ///< The ops for which other forms have been tried.
   };
 
   [[nodiscard]] Prepared prepare(Job job) const;
   [[nodiscard]] TrialSettings settings_for(const Job& job, const Entrant& entrant) const;
-  [[nodiscard]] Judgement judge_one(Prepared& prepared, const Entrant& entrant) const;
+  [[nodiscard]] Judged judge_one(Prepared& prepared, const Entrant& entrant) const;
+  void find_triggers(Prepared& prepared, Entrant& entrant, Judged& judged) const;
   /// Returns false once the run is to stop.
   bool finish(Prepared& prepared, Table& table);
   [[nodiscard]] Replay replay_for(Prepared& prepared, Entrant& entrant, const TrialRecord& record,
