@@ -46,16 +46,14 @@ std::vector<Pattern> claims_of(const std::vector<Clue>& clues, const Members& me
   return claims;
 }
 
-/// The share of a group that must bear a claim out. Mistakes are tested only on small problems, and so need fewer.
-double least_share(PatternSort sort) {
-  constexpr double for_a_mistake = 0.3;
-  constexpr double for_a_symptom = 0.5;
-  switch (sort) {
-    case PatternSort::mistake: return for_a_mistake;
-    case PatternSort::symptom: return for_a_symptom;
-    case PatternSort::outputs: return 1;
-    default: return 0;
-  }
+/// Whether enough of the group bears the claim out. Mistakes are tested on small problems only.
+bool is_borne_out(const Pattern& claim, const std::vector<Clue>& clues, Members members) {
+  const PatternSort sort = sort_of(claim.id);
+  const auto is_large = [&](std::size_t i) { return clues[i].large; };
+  if (sort == PatternSort::mistake && !std::ranges::all_of(members, is_large)) std::erase_if(members, is_large);
+  const Index support = support_for(claim, clues, members);
+  if (sort == PatternSort::outputs) return support == std::ssize(members);
+  return (sort != PatternSort::mistake && sort != PatternSort::symptom) || 2 * support > std::ssize(members);
 }
 
 /// Higher for a claim that says more.
@@ -82,14 +80,13 @@ std::optional<Pattern> covering(const Pattern& one, const Pattern& other) {
   const std::set ids{one.id, other.id};
   if (ids == std::set{PatternId::only_repeated_label, PatternId::only_label_twice_in_a_row})
     return Pattern{PatternId::only_repeated_label};
-  if (ids == std::set{PatternId::only_shorter_than_arrays}) return Pattern{one.id};
   if (ids == std::set{PatternId::only_large_together}) return one;
-  if (ids == std::set{PatternId::only_high_label})
+  if (ids == std::set{PatternId::only_high_label} || ids == std::set{PatternId::from_elements})
     return largest_passing_size(one) < largest_passing_size(other) ? one : other;
-  if (ids == std::set{PatternId::only_in_dtype}) {
+  if (ids == std::set{PatternId::only_in_dtype} || ids == std::set{PatternId::only_shorter_than_arrays}) {
     Pattern both = one;
-    for (const std::string& dtype : other.details) {
-      if (std::ranges::count(both.details, dtype) == 0) both.details.push_back(dtype);
+    for (const std::string& detail : other.details) {
+      if (std::ranges::count(both.details, detail) == 0) both.details.push_back(detail);
     }
     return both;
   }
@@ -138,12 +135,21 @@ std::string condition_of(const std::vector<Triggers>& alternatives, bool exclusi
   return fmt::format("{}", fmt::join(phrases, ", or "));
 }
 
+/// A phrase that was found true of `count` findings out of `all`. Those that are left are no evidence against it
+/// if they are few.
+std::string qualified(const std::string& phrase, Index count, Index all) {
+  constexpr double nearly_all = 0.9;
+  if (count == all) return phrase;
+  if (static_cast<double>(count) >= nearly_all * static_cast<double>(all)) return without_only(phrase);
+  return without_only(phrase) + (2 * count > all ? " (in most of them)" : " (in some of them)");
+}
+
 }  // namespace
 
 bool is_about_size(PatternId trigger) {
   using enum PatternId;
   constexpr std::array all{from_size,           past_size,       only_large_together, only_off_multiples,
-                           only_periodic_sizes, only_exact_size, only_large_problems, only_high_label};
+                           only_periodic_sizes, only_exact_size, only_large_problems, only_high_label, only_multiples, from_elements};
   return std::ranges::count(all, trigger) > 0;
 }
 
@@ -152,10 +158,9 @@ Pattern best_pattern(const std::vector<Clue>& clues, const std::vector<std::size
   std::tuple<int, Index, bool, std::size_t> best_rank{-1, 0, false, 0};
   for (const Pattern& claim : claims_of(clues, members)) {
     const Index support = support_for(claim, clues, members);
-    const double needed = least_share(sort_of(claim.id)) * static_cast<double>(members.size());
     const bool is_vague = claim.id == PatternId::constant_factor || claim.id == PatternId::differs_between_runs;
     const std::tuple rank(weight_of(claim), support, !is_vague, claim.details.size());
-    if (static_cast<double>(support) < needed || rank <= best_rank) continue;
+    if (rank <= best_rank || !is_borne_out(claim, clues, members)) continue;
     best = claim;
     best_rank = rank;
   }
@@ -175,17 +180,23 @@ Cause describe_cause(const std::vector<Clue>& clues, const std::vector<std::size
   const Index untried = std::ranges::count_if(members, [&](std::size_t i) { return clues[i].triggers.empty(); });
   cause.exclusive = is_alone && untried == 0 && !clues[members.front()].stored;
 
-  const auto in_so_many = [&](const std::string& phrase, Index count) {
-    if (phrase.empty() || count == std::ssize(members)) return phrase;
-    return fmt::format("{} (in {} of them)", without_only(phrase), count);
-  };
-  const std::string condition = in_so_many(condition_of(alternatives, cause.exclusive), std::ssize(members) - untried);
-  const bool is_described = cause.pattern.id != PatternId::undiagnosed;
-  const std::string effect = in_so_many(sentence_of(cause.pattern), support_for(cause.pattern, clues, members));
-  if (condition.empty())
-    cause.sentence = is_described ? effect : sentence_of(cause.pattern);
-  else
-    cause.sentence = is_described ? condition + "; " + effect : condition;
+  const Index count = std::ssize(members);
+  const std::string condition = condition_of(alternatives, cause.exclusive);
+  const std::string effect = qualified(sentence_of(cause.pattern), support_for(cause.pattern, clues, members), count);
+  // What stale state does to the values is a matter of chance, unless it amounts to a known mistake.
+  const bool needs_state = cause.triggers == Triggers{{PatternId::only_after_other_calls}};
+  const PatternSort sort = sort_of(cause.pattern.id);
+  const bool is_described = cause.pattern.id != PatternId::undiagnosed && (!needs_state || sort == PatternSort::mistake);
+  if (!condition.empty()) {
+    cause.sentence = needs_state ? condition : qualified(condition, count - untried, count);
+    if (is_described) cause.sentence += "; " + effect;
+  } else if (sort != PatternSort::outputs) {
+    cause.sentence = effect;
+  } else {
+    const bool is_general = cause.triggers == Triggers{{PatternId::any_input}};
+    cause.sentence = fmt::format("{}{}, and none of the usual mistakes fits", is_described ? effect : "wrong values",
+                                 is_general ? " even on plain inputs" : "");
+  }
   return cause;
 }
 

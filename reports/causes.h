@@ -8,6 +8,9 @@
 /// Which divergences come from one fault, and what can be said of all of them.
 namespace losscheck {
 
+/// In a suite, the usual mistakes are tried on sequences of up to this cost. Smaller problems show them too.
+constexpr double largest_cost_for_mistakes = 1e5;
+
 /// What one divergence contributes.
 struct Clue {
   std::string candidate;
@@ -17,6 +20,7 @@ struct Clue {
   std::vector<Pattern> triggers{};
   Assumptions excuse{};
   std::string message{};
+  bool large = false;   ///< The usual mistakes may not have been tried on it.
   bool stored = false;  ///< It is about a dump, on which no experiment can be made.
 };
 

@@ -57,7 +57,7 @@ constexpr std::array wordings{
     Wording{PatternId::only_fewest_frames, "only_fewest_frames", trigger,
             "only sequences with just enough frames for their target"},
     Wording{PatternId::only_shorter_than_arrays, "only_shorter_than_arrays", trigger,
-            "only sequences that are shorter than their arrays, in {}"},
+            "only sequences that are shorter than their arrays (padded {})"},
     Wording{PatternId::only_without_padding, "only_without_padding", trigger, "only sequences that fill their arrays"},
     Wording{PatternId::only_repeated_label, "only_repeated_label", trigger, "only sequences with a repeated label"},
     Wording{PatternId::only_label_twice_in_a_row, "only_label_twice_in_a_row", trigger,
@@ -90,8 +90,10 @@ constexpr std::array wordings{
     Wording{PatternId::past_size, "past_size", trigger, "only past {1} {0}"},
     Wording{PatternId::only_large_together, "only_large_together", trigger,
             "only when {0} and {1} are large together, as at {2} by {3}"},
+    Wording{PatternId::from_elements, "from_elements", trigger, "only large problems, whatever the axis: from about {} elements on"},
     Wording{PatternId::only_off_multiples, "only_off_multiples", trigger,
             "only when the number of {0} is no multiple of {1}"},
+    Wording{PatternId::only_multiples, "only_multiples", trigger, "only when the number of {0} is a multiple of {1}"},
     Wording{PatternId::only_periodic_sizes, "only_periodic_sizes", trigger, "only at {1} {0}, and at every {2} more"},
     Wording{PatternId::only_exact_size, "only_exact_size", trigger, "only at {1} {0}, not at one more or fewer"},
     Wording{PatternId::only_large_problems, "only_large_problems", trigger, "only large problems"},
@@ -149,7 +151,10 @@ constexpr std::array wordings{
     Wording{PatternId::known_factor, "known_factor", mistake, "off by a constant factor, equal to {}"},
     Wording{PatternId::loss_scale, "loss_scale", mistake, "off by a constant factor of {}, as by a loss scale"},
     Wording{PatternId::constant_factor, "constant_factor", mistake, "off by a constant factor"},
+    Wording{PatternId::probability_doubled, "probability_doubled", mistake, "the loss is off by ln 2, as if the total probability were {}"},
+    Wording{PatternId::constant_offset, "constant_offset", mistake, "the loss is off by a constant"},
     Wording{PatternId::nan_off_paths, "nan_off_paths", mistake, "NaN where no path goes, and nowhere else"},
+    Wording{PatternId::nan_from_unreached, "nan_from_unreached", mistake, "NaN that starts at nodes which no path reaches"},
     Wording{PatternId::only_as_precise_as, "only_as_precise_as", mistake, "only as precise as {}"},
     Wording{PatternId::half_precision_stage, "half_precision_stage", mistake,
             "rounding errors as large as half precision or TF32 gives in one stage"},
@@ -204,11 +209,11 @@ std::string words_for(const std::string& detail) {
       {"wide_indices", "int64 targets and lengths"},
       {"host_indices", "targets and lengths on the host"},
       {"far_indices", "targets and lengths on another device"},
+      {"expanded_weights", "the upstream gradient of a sum: one number, expanded with a stride of 0"},
       {"in_place", "the gradient written over the logits"},
       {"target_length", "the target length"},
       {"batch_size", "the batch size"},
       {"input_length", "the number of frames"},
-      {"target_length+1", "the target length plus 1"},
       {"path_length", "the number of frames and symbols"},
       {"batch_size*target_length", "(the batch size times the target length)"},
       {"batch_size*input_length", "(the batch size times the number of frames)"},
@@ -224,11 +229,11 @@ std::string words_for(const std::string& detail) {
       {"class_before", "the class before it"},
       {"class_after", "the class after it"},
       {"normalize=0", "normalize = 0"},
-      {"symbols+1", "symbols plus 1"},
       {"width", "positions in a window"},
   };
-  if (detail.starts_with("1/")) return "1 / " + words_for(detail.substr(2));
+  if (detail.starts_with("1/")) return detail.ends_with("+1") ? "1 / (" + words_for(detail.substr(2)) + ")" : "1 / " + words_for(detail.substr(2));
   if (phrases.contains(detail)) return phrases.at(detail);
+  if (detail.ends_with("+1")) return words_for(detail.substr(0, detail.size() - 2)) + " plus 1";
   const Scalar value = parse_scalar(detail);
   if (const auto* number = std::get_if<Index>(&value)) return fmt::format("{}", fmt::group_digits(*number));
   return detail;
@@ -267,8 +272,7 @@ PatternSort sort_of(PatternId id) { return wording_of(id).sort; }
 std::string sentence_of(const Pattern& pattern) {
   const std::string sentence = wording_of(pattern.id).sentence;
   if (sentence.find("{0}") == std::string::npos) {
-    const bool lacks_details = pattern.details.empty() && sentence.ends_with("{}");
-    if (lacks_details) return sentence.substr(0, std::min(sentence.rfind(','), sentence.rfind(' ')));
+    if (pattern.details.empty() && sentence.ends_with("{})")) return sentence.substr(0, sentence.rfind(" ("));
     return fmt::format(fmt::runtime(sentence), details_of(pattern));
   }
   std::array<std::string, 4> phrases;
@@ -290,7 +294,7 @@ std::string sentence_of(const std::vector<Pattern>& triggers, bool exclusive, co
     const bool says_only = exclusive && phrases.empty();
     phrases.push_back(says_only ? sentence_of(trigger) : without_only(sentence_of(trigger)));
   }
-  const std::string condition = fmt::format("{}", fmt::join(phrases, ", "));
+  const std::string condition = fmt::format("{}", fmt::join(phrases, " and "));
   if (phrases.empty()) return sentence_of(pattern);
   return pattern.id == PatternId::undiagnosed ? condition : condition + "; " + sentence_of(pattern);
 }

@@ -135,6 +135,7 @@ struct RunRecord {
   std::vector<KnownFailure> known;
   std::vector<Pin> pins;  ///< Those that are still to be looked at, as a shard leaves them for the merge.
   std::vector<std::string> notices;
+  std::vector<std::string> hints;   ///< What to change in the command, where that would make the divergences go away.
   std::vector<std::string> errors;  ///< What fails the run beside its divergences.
   std::vector<TrialRecord> trials;
 

@@ -65,6 +65,13 @@ std::string entries_within(const std::vector<DivergenceGroup>& groups, Index roo
   return text + first_of(rest, room - line_count(text), "causes");
 }
 
+std::string headings_within(const std::vector<DivergenceGroup>& groups, Index room) {
+  std::vector<std::string> lines;
+  lines.reserve(groups.size());
+  for (const DivergenceGroup& group : groups) lines.push_back(one_line_entry(group));
+  return "\n" + first_of(lines, room - 1, "causes");
+}
+
 /// Where the reports are, and the flag that excuses all that can be excused.
 std::vector<std::string> next_steps(const RunRecord& run, const std::vector<DivergenceGroup>& groups, bool whole) {
   std::vector<std::string> lines;
@@ -83,6 +90,14 @@ std::vector<std::string> next_steps(const RunRecord& run, const std::vector<Dive
     lines.push_back(fmt::format("If your inputs allow it, --assume {} excuses {} of these.", to_string(all),
                                 excuses_everything ? "all" : "some"));
   }
+  for (const DivergenceGroup& group : groups) {
+    const Pattern& pattern = group.cause.pattern;
+    const char* advice = "If \"{}\" is by design, add --takes {}.";
+    if (pattern == Pattern{PatternId::as_if_option_on, {"zero_infinity"}})
+      lines.push_back(fmt::format(fmt::runtime(advice), sentence_of(pattern), id_of(Form::always_zero_infinity)));
+    if (pattern == Pattern{PatternId::option_only_in_gradient, {"fastemit_lambda"}})
+      lines.push_back(fmt::format(fmt::runtime(advice), sentence_of(pattern), id_of(Form::fastemit_gradient_only)));
+  }
   if (whole || groups.empty()) return lines;
   const std::filesystem::path folder =
       std::filesystem::path(groups.front().members.front().second->report).parent_path();
@@ -99,10 +114,16 @@ std::string summary_text(const RunRecord& run, bool whole, bool verbose) {
   const std::vector<std::string> notes = remarks(run, verbose);
 
   const std::string opening = first_of(opening_lines(run), screen / 3, "lines");
-  std::string closing = first_of(next_steps(run, groups, whole), screen, "steps");
+  // Under the wrong form, the details of a divergence are noise.
+  const bool has_hints = !run.hints.empty() && !verbose;
+  std::vector<std::string> steps = has_hints ? std::vector<std::string>() : next_steps(run, groups, whole);
+  for (const std::string& hint : run.hints) steps.push_back("TRY THIS: " + hint);
+  std::string closing = first_of(steps, screen / 4, "steps");
   closing += first_of(objections(run), screen / 6, "objections") + closing_line(run) + "\n";
   const Index room = screen - line_count(opening) - line_count(closing) - 1;
-  const std::string entries = entries_within(groups, room - std::min(std::ssize(notes), fewest_remarks));
+  const Index room_for_entries = room - std::min(std::ssize(notes), fewest_remarks);
+  const bool is_all_noise = has_hints && run.hints.size() == run.candidates().size();
+  const std::string entries = is_all_noise ? headings_within(groups, room_for_entries) : entries_within(groups, room_for_entries);
   const std::string above = opening + entries;
   return printable(above + (above.empty() ? "" : "\n") + first_of(notes, room - line_count(entries), "remarks") +
                    closing);

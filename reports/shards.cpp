@@ -89,6 +89,7 @@ RunRecord merge_shards(const std::vector<std::filesystem::path>& folders) {
     merged.emulated |= run.emulated;
     merged.trials.insert(merged.trials.end(), run.trials.begin(), run.trials.end());
     add_new_lines(merged.notices, run.notices);
+    add_new_lines(merged.hints, run.hints);
     add_new_lines(merged.errors, run.errors);
   }
   merged.shards = 1;

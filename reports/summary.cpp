@@ -62,6 +62,7 @@ std::vector<DivergenceGroup> group_divergences(const RunRecord& run) {
                        .triggers = found.triggers,
                        .excuse = found.excuse,
                        .message = found.details,
+                       .large = trial.cost > largest_cost_for_mistakes,
                        .stored = trial.stored});
     }
   }
@@ -108,7 +109,7 @@ std::string to_markdown(const RunRecord& run) {
   std::string text = fmt::format("## losscheck{}\n\n**{}**\n\n",
                                  gpu == run.environment.end() ? "" : " on " + html_escaped(gpu->second),
                                  html_escaped(closing_line(run)));
-  for (const auto& lines : {opening_lines(run), remarks(run, false), objections(run)}) {
+  for (const auto& lines : {opening_lines(run), run.hints, remarks(run, false), objections(run)}) {
     for (const std::string& line : lines) text += "- " + html_escaped(line) + "\n";
   }
   const std::vector<DivergenceGroup> groups = group_divergences(run);

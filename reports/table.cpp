@@ -40,6 +40,7 @@ void Table::add(const TrialRecord& trial) {
   TrialRecord& worst = row->worst;
   ++row->seeds;
   worst.verdict = std::max(worst.verdict, trial.verdict);
+  if (worst.divergences.empty()) worst.divergences = trial.divergences;
   worst.absent.insert(trial.absent.begin(), trial.absent.end());
   worst.max_abs_error = std::max(worst.max_abs_error, trial.max_abs_error);
   worst.max_rel_error = std::max(worst.max_rel_error, trial.max_rel_error);
@@ -57,13 +58,14 @@ void Table::flush() {
     print("case", "candidate", "dtype", "seeds", "loss[0]", "max abs", "max rel", "of budget", "verdict");
   }
   for (const auto& [trial, seeds] : pending_) {
-    const auto error = [measured = trial.verdict != Verdict::not_run](double value) {
-      return measured ? fmt::format("{:.2e}", value) : "-";
-    };
+    const bool has_failed = trial.verdict == Verdict::diverged && !trial.divergences.empty();
+    const bool is_measured = trial.verdict != Verdict::not_run && (!has_failed || trial.max_abs_error > 0);
+    const auto error = [&](double value) { return is_measured ? fmt::format("{:.2e}", value) : "-"; };
+    const bool is_plain = is_measured && trial.over_budget < 1000;
     print(trial.origin.case_name, trial.origin.candidate, trial.origin.dtype, seeds, loss_text(trial.loss),
           error(trial.max_abs_error), error(trial.max_rel_error),
-          trial.over_budget < 1000 ? fmt::format("{:.2f}", trial.over_budget) : error(trial.over_budget),
-          verdict_text(trial));
+          is_plain ? fmt::format("{:.2f}", trial.over_budget) : error(trial.over_budget),
+          verdict_text(trial) + (has_failed ? " in " + trial.divergences.front().check : ""));
   }
   pending_.clear();
   std::fflush(stdout);

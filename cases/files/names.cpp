@@ -18,7 +18,7 @@ const std::map<std::string, std::vector<std::string>>& other_names() {
       {names::logits, {"log_probs", "logprobs", "acts", "activations", "emissions"}},
       {names::targets, {"labels", "symbols"}},
       {names::input_lengths,
-       {"logit_lengths", "logits_lengths", "act_lens", "frame_lengths", "input_lens", "frames_lengths",
+       {"logit_lengths", "logits_lengths", "act_lens", "frame_lengths", "input_lens", "logit_lens", "frame_lens", "frames_lengths",
         "output_length"}},
       {names::target_lengths, {"label_lengths", "labels_lengths", "label_lens", "target_lens"}},
       {names::grad_loss, {"grad_output"}},

@@ -19,6 +19,7 @@ enum class Layout {
   host_indices,  ///< Integers stay on the host while the logits are on the device.
   far_indices,   ///< Integers are on another device.
   in_place,      ///< The gradient overwrites the logits.
+  expanded_weights,  ///< grad_loss is one number with a stride of 0, as autograd passes it for a sum or a mean.
 };
 /// True for the layouts that the promise `any_layout` covers: all that leave each array on its device, and apart.
 [[nodiscard]] inline bool is_about_strides_or_widths(Layout layout) {
@@ -32,7 +33,7 @@ template <>
 struct Ids<Layout> {
   static constexpr const char* noun = "layout";
   static constexpr std::array ids{"dense",        "time_major",   "strided",     "unaligned",
-                                  "wide_indices", "host_indices", "far_indices", "in_place"};
+                                  "wide_indices", "host_indices", "far_indices", "in_place", "expanded_weights"};
 };
 
 /// Bytes that outputs, workspaces and guard bands are filled with beforehand.

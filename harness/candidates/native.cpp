@@ -86,6 +86,7 @@ StagedCall NativeCandidate::stage(const Problem& problem, const Conditions& cond
 
 Outcome NativeCandidate::attempt(const Problem& problem, const Conditions& conditions) {
   const std::set<std::string> optional = accept(problem, conditions);
+  if (conditions.layout == Layout::expanded_weights) return Outcome::failure(Outcome::Kind::unsupported, "this layout");
   const bool has_far_device = device_->is_gpu() && conditions.layout == Layout::far_indices && kernels::gpu_count() > 1;
   if (conditions.layout == Layout::far_indices && !has_far_device)
     throw Declined{Outcome::Kind::unsupported, "there is no second device"};

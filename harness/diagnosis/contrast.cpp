@@ -61,7 +61,7 @@ void add_contrast(const Evidence& evidence, Diagnosis& diagnosis) {
   if (triggers.empty() && is_telling) {
     if (const std::optional<Pattern> size = longer_than_the_rest(problem, is_wrong)) triggers = {*size};
   }
-  if (triggers.empty() || triggers[0].id == PatternId::only_no_path) return;
+  if (triggers.empty() || batch == 1 || triggers[0].id == PatternId::only_no_path) return;
   diagnosis.evidence = fmt::format("that is {} of {}, and no other is wrong", bad.size(), counted(batch, "sequence"));
 }
 

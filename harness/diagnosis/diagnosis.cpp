@@ -32,7 +32,7 @@ hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) 
                              other_weights, gradient_terms, softmax_left_out, other_blank, other_lengths, zero_loss,
                              zero_gradient, named_factor, other_softmax, other_ends, shifted_labels, rounded_inputs,
                              // Mistakes with a number to be fitted.
-                             floored, capped, constant_factor, option_with_other_value, other_clamp,
+                             floored, capped, constant_factor, constant_offset, option_with_other_value, other_clamp,
                              // Descriptions.
                              negative, not_finite, past_boundary, one_slice, rounded_stage};
   const Inspection seen(evidence, bad);

@@ -93,6 +93,7 @@ Probe Experiment::judged(Probe probe, const Outcome& outcome, const Probe& befor
     return probe;
   }
   if (largest(probe.errors, &OutputErrors::over_budget) < clear_failure) return probe;
+  probe.is_wrong = true;
   if (!comes_and_goes_ && !has_like(wrong_elements(subject, outputs, probe.errors, tolerance), non_finite_))
     return probe;
   probe.response = Response::fails;

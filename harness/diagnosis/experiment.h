@@ -18,6 +18,7 @@ struct Probe {
   std::shared_ptr<Subject> owner{};
   Errors errors{};
   Index worst = 0;        ///< The sequence that is most wrong.
+  bool is_wrong = false;  ///< Well over budget, in whatever way.
   bool is_right = false;  ///< Within budget, whatever the response.
 
   [[nodiscard]] const Problem& problem() const { return subject->problem; }

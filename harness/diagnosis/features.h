@@ -38,9 +38,6 @@ struct Feature {
 [[nodiscard]] std::function<std::vector<bool>(const Subject&)> each_sequence(
     std::function<bool(const Problem&, Index)> has);
 
-/// Any sequence that has too few frames for its target gets a few more than it needs.
-[[nodiscard]] Problem with_enough_frames(const Problem& problem);
-
 /// The largest label, and the problem with its classes in an order that makes that `highest`.
 [[nodiscard]] Index highest_label(const Problem& problem);
 [[nodiscard]] Problem with_highest_label(const Problem& problem, Index highest);

@@ -137,16 +137,6 @@ Feature full() {
 
 }  // namespace
 
-Problem with_enough_frames(const Problem& problem) {
-  const Sizes sizes = problem.sizes();
-  std::vector<bool> is_short(sizes.batch);
-  for (Index b = 0; b < sizes.batch; ++b) {
-    const Index band = problem.has_windows() ? problem.symbols(b) : 0;
-    is_short[b] = problem.frames(b) <= std::max(fewest_frames(problem, b), band);
-  }
-  return std::ranges::count(is_short, true) == 0 ? problem : with_more_frames(problem, is_short, spare_frames);
-}
-
 std::vector<Feature> features_of_lengths(const Problem& problem) {
   const auto has_no_frames = [](const Problem& one, Index b) { return one.frames(b) == 0; };
   const auto has_more_symbols = [](const Problem& one, Index b) { return one.symbols(b) > one.frames(b); };

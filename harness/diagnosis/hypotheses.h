@@ -47,6 +47,7 @@ Guess other_weights(const Inspection& seen);
 Guess gradient_terms(const Inspection& seen);
 Guess named_factor(const Inspection& seen);
 Guess constant_factor(const Inspection& seen);
+Guess constant_offset(const Inspection& seen);
 
 // What the wrong values are like: hypotheses_of_value.cpp.
 Guess overflowed(const Inspection& seen);

@@ -104,7 +104,7 @@ Guess option_half_applied(const Inspection& seen) {
 
 Guess option_on(const Inspection& seen) {
   if (!seen.problem.options.zero_infinity && has_loss_without_path(seen, 0))
-    return Match{{PatternId::as_if_option_on, {"zero_infinity"}}};
+    return Match{{PatternId::as_if_option_on, {"zero_infinity"}}, "if that is by design, add --takes always_zero_infinity"};
   for (const std::string& name : spec(seen.problem.op).options) {
     const OptionSpec& option = find_option(name);
     const bool is_switch = std::holds_alternative<bool Options::*>(option.field);

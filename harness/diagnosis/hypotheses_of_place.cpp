@@ -40,23 +40,37 @@ Guess nan_off_paths(const Inspection& seen) {
   if (!seen.all_wrong_are(&Wrong::nan) || seen.is_loss_wrong()) return {};
   const auto has_a_path = [&](Index b) { return !seen.evidence.subject.has_no_path(b); };
   if (!std::ranges::all_of(seen.bad.all, has_a_path)) return {};
-  // No path goes through a row whose gradient is all 0, nor through a class whose own is.
+  Index nan = 0;
+  Index off_paths = 0;
+  bool starts_off_paths = true;
   bool is_whole_rows = true;
-  for (const auto& [name, wrong] : seen.wrong) {
-    if (wrong.in_padding > 0) return {};
-    const std::vector<double> got = seen.got.at(name).values();
-    const std::vector<double> right = seen.expected.at(name).values();
+  for (const std::string& name : seen.wrong_gradients()) {
+    if (seen.wrong.at(name).in_padding > 0) return {};
     const Index columns = seen.got.at(name).shape().back();
-    for (Index i = 0; i < std::ssize(got); ++i) {
-      if (!std::isnan(got[i]) || std::isnan(right[i])) continue;
-      if (right[i] != 0 || seen.sample.grad_loss(i / (std::ssize(got) / std::ssize(seen.sampled))) == 0) return {};
-      is_whole_rows &= std::ranges::count(std::span(right).subspan(i - i % columns, columns), 0.0) == columns;
+    for (Index b = 0; b < std::ssize(seen.sampled); ++b) {
+      if (seen.sample.grad_loss(b) == 0) continue;
+      const std::vector<double> got = slice_of(seen.got.at(name), b);
+      const std::vector<double> right = slice_of(seen.expected.at(name), b);
+      const Index nan_before = nan;
+      for (Index i = 0; i < std::ssize(got); ++i) {
+        if (!std::isnan(got[i]) || std::isnan(right[i])) continue;
+        // No path goes through a row whose gradient is all 0, nor through a class whose own is.
+        const bool is_unreached = std::ranges::count(std::span(right).subspan(i - i % columns, columns), 0.0) == columns;
+        if (nan == nan_before) starts_off_paths &= is_unreached;
+        is_whole_rows &= is_unreached;
+        ++nan;
+        if (right[i] == 0) ++off_paths;
+      }
     }
   }
-  if (!is_whole_rows) return match(PatternId::nan_off_paths, "the NaNs are in classes whose probability is 0");
-  const bool is_masked = has_non_finite(seen.sample, Region::sequences);
-  return match(PatternId::nan_off_paths, std::string("the NaNs are at nodes that no path reaches") +
-                                             (is_masked ? ", behind a logit of -inf" : ""));
+  if (nan == 0) return {};
+  const std::string mask = has_non_finite(seen.sample, Region::sequences) ? ", behind a logit of -inf" : "";
+  if (off_paths == nan) {
+    return match(PatternId::nan_off_paths, is_whole_rows ? "the NaNs are at nodes that no path reaches" + mask
+                                                         : "the NaNs are in classes whose probability is 0");
+  }
+  if (!starts_off_paths) return {};
+  return match(PatternId::nan_from_unreached, "the first is at an unreachable node" + mask + ", and later nodes inherit it");
 }
 
 Guess past_boundary(const Inspection& seen) {

@@ -226,4 +226,23 @@ Guess constant_factor(const Inspection& seen) {
   return Match{{PatternId::loss_scale, {scale}}, factor_evidence(seen, factors[0])};
 }
 
+Guess constant_offset(const Inspection& seen) {
+  if (!seen.wrong.contains(names::loss)) return {};
+  const auto fits = [&](double offset) {
+    std::vector<double> losses = seen.expected.at(names::loss).values();
+    for (double& loss : losses) loss += offset;
+    return std::isfinite(offset) && seen.explains(names::loss, Tensor::of(Dtype::float64, {std::ssize(losses)}, losses));
+  };
+  const double offset = seen.got.at(names::loss).get(0) - seen.expected.at(names::loss).get(0);
+  if (!std::isfinite(offset)) return {};
+  if (fits(-std::numbers::ln2)) return Match{{PatternId::probability_doubled, {"doubled"}}};
+  if (fits(std::numbers::ln2)) return Match{{PatternId::probability_doubled, {"halved"}}};
+  // Far enough from the budget that two errors do not agree by chance.
+  constexpr double many_budgets = 1000;
+  const bool is_clear = seen.evidence.excess(names::loss, seen.sampled[0])[0] > many_budgets;
+  const bool has_several = seen.sampled.size() > 1 && seen.expected.at(names::loss).get(0) != seen.expected.at(names::loss).get(1);
+  if (!is_clear || !has_several || !fits(offset)) return {};
+  return match(PatternId::constant_offset, fmt::format("it is the reference {:+.6g}", offset));
+}
+
 }  // namespace losscheck::hypotheses

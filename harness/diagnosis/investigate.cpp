@@ -6,13 +6,12 @@
 #include "harness/diagnosis/contrast.h"
 #include "harness/diagnosis/diagnosis.h"
 #include "harness/diagnosis/edits.h"
+#include "reports/causes.h"
 
 namespace losscheck {
 namespace {
 
-/// The usual mistakes take some fifty answers of the reference. A suite has small problems that show them too, and a
-/// user's own problem is the only one.
-constexpr double largest_sample_in_a_suite = 1e5;
+/// The usual mistakes take some fifty answers of the reference, which a user's own problem is worth.
 constexpr double largest_sample_of_own_data = 3e7;
 
 bool is_right(Trial& trial, Subject& subject, const Arrays& outputs, const Arrays& repeated = {}) {
@@ -67,7 +66,7 @@ class Inquiry {
  private:
   [[nodiscard]] double largest_cost(bool is_settled) const {
     if (is_settled) return 0;
-    return trial_.settings.own_data ? largest_sample_of_own_data : largest_sample_in_a_suite;
+    return trial_.settings.own_data ? largest_sample_of_own_data : largest_cost_for_mistakes;
   }
 
   /// On the emulator, each repeat has its own order of threads.

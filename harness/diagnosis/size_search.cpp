@@ -32,6 +32,17 @@ Index half_of(const Problem& problem, Axis axis) {
   return std::max(changeable_size(problem, axis) / 2, row_of(axis).least);
 }
 
+/// Remainders are taken in this, or in its divisors.
+constexpr Index block = 64;
+
+/// `grown` has more symbols than `problem`, and gets a frame for each, in whole blocks so that no remainder changes.
+Problem with_frames_for_growth(const Problem& problem, const Problem& grown) {
+  if (!grown.has_lengths() || grown.sizes().frames > 2 * grown.sizes().symbols) return grown;
+  const Index more = ((grown.sizes().symbols - problem.sizes().symbols) / block + 1) * block;
+  const auto longer = [&](OwnLengths own) { return OwnLengths{own.frames + more, own.symbols}; };
+  return with_lengths(grown, longer, {grown.sizes().frames + more, grown.sizes().symbols});
+}
+
 /// A feature of the whole problem, which a change of size takes away.
 Feature of_size(Pattern trigger, std::string without, const std::function<bool(const Problem&)>& has,
                 const std::function<Problem(const Problem&)>& removal) {
@@ -71,8 +82,10 @@ std::vector<std::vector<Index>> parts_of(const Probe& failing) {
 /// Narrows the gap between a value that passes and one that fails, as far as the responses are clear.
 void bisect(Index& passing, Index& failing, const std::function<Response(Index)>& response_at) {
   while (failing - passing > 1) {
-    const Index middle = (passing + failing) / 2;
-    const Response response = response_at(middle);
+    Index middle = (passing + failing) / 2;
+    Response response = response_at(middle);
+    // One size may lack another feature that the failure needs.
+    if (response == Response::unclear && middle + 1 < failing) response = response_at(++middle);
     if (response == Response::unclear) return;
     (response == Response::passes ? passing : failing) = middle;
   }
@@ -101,7 +114,7 @@ Probe SizeSearch::at_size(const Probe& from, Axis axis, Index size, const std::v
   const Problem changed = with_size(problem, axis, size);
   const bool may_lack_frames =
       axis == Axis::symbols && size > size_along(problem, axis) && from.subject->has_finite_losses();
-  return attempt(from, may_lack_frames ? with_enough_frames(changed) : changed, needed);
+  return attempt(from, may_lack_frames ? with_frames_for_growth(problem, changed) : changed, needed);
 }
 
 Probe SizeSearch::isolated(Probe failing) {
@@ -143,7 +156,11 @@ std::optional<SizeSearch::Limit> SizeSearch::limit_along(const Probe& failing, A
     response = response_at(limit.passing);
   }
   if (response != Response::passes) return std::nullopt;
-  bisect(limit.passing, limit.failing, response_at);
+  // Just past its limit, a fault may show in another way than far beyond it.
+  bisect(limit.passing, limit.failing, [&](Index size) {
+    const Probe probe = at_size(failing, axis, size, needed);
+    return probe.is_wrong ? Response::fails : probe.response;
+  });
   return limit;
 }
 
@@ -171,6 +188,8 @@ Feature SizeSearch::beyond(const Probe& failing, const Limit& limit, const std::
   if (period <= 2 * least_failing) {
     while (first > period && response_at(first - period) == Response::fails) first -= period;
     trigger = {PatternId::only_periodic_sizes, {name, std::to_string(first), std::to_string(period)}};
+    if (first == period) trigger = {PatternId::only_multiples, {name, std::to_string(period)}};
+    if (first + 1 == period) trigger = {PatternId::only_multiples, {name + "+1", std::to_string(period)}};
   }
   return of_size(
       trigger, fmt::format("with one more or one fewer of the {}", name),
@@ -181,50 +200,82 @@ Feature SizeSearch::beyond(const Probe& failing, const Limit& limit, const std::
 }
 
 // `offset` is 1 where a kernel counts positions, and not symbols.
-std::optional<Feature> SizeSearch::off_multiples(const Probe& failing, Axis axis, Index offset,
-                                                 const std::vector<Feature>& needed) {
-  constexpr Index block = 64;
+std::optional<Feature> SizeSearch::off_multiples(const Probe& failing, Axis axis, Index offset, const std::vector<Feature>& needed) {
   const Index size = changeable_size(failing.problem(), axis) + offset;
   if (size == offset || size % block == 0) return std::nullopt;
   const Index multiple = (size / block + 1) * block;
   const auto response_at = [&](Index count) { return at_size(failing, axis, count - offset, needed).response; };
-  if (response_at(multiple) != Response::passes || response_at(multiple + size % block) != Response::fails)
-    return std::nullopt;
+  if (response_at(multiple) != Response::passes) return std::nullopt;
+  for (const Index remainder : std::set{size % block, Index{1}}) {
+    if (response_at(multiple + remainder) != Response::fails) return std::nullopt;
+  }
   Index divisor = block;
-  while (divisor > 2 && size % (divisor / 2) != 0 && response_at(multiple + divisor / 2) == Response::passes)
-    divisor /= 2;
+  while (divisor > 2 && size % (divisor / 2) != 0 && response_at(multiple + divisor / 2) == Response::passes) divisor /= 2;
   if (response_at(multiple + divisor) != Response::passes) return std::nullopt;
   const std::string name = std::string(row_of(axis).name) + (offset == 0 ? "" : "+1");
   const auto rounded_up = [=](const Problem& problem) {
-    return with_enough_frames(
-        with_size(problem, axis, ((size_along(problem, axis) + offset) / divisor + 1) * divisor - offset));
+    const Problem grown = with_size(problem, axis, ((size_along(problem, axis) + offset) / divisor + 1) * divisor - offset);
+    return axis == Axis::symbols ? with_frames_for_growth(problem, grown) : grown;
   };
   return of_size(
       {PatternId::only_off_multiples, {name, std::to_string(divisor)}}, "with such a multiple",
       [=](const Problem& problem) { return (changeable_size(problem, axis) + offset) % divisor != 0; }, rounded_up);
 }
 
-// If more of one makes up for less of the other, neither has a limit of its own.
-std::optional<Feature> SizeSearch::together(const Probe& failing, const Limit& one, const Limit& other,
-                                            const std::vector<Feature>& needed) {
-  const Problem& problem = failing.problem();
-  const Index size = size_along(problem, other.axis);
-  const Problem traded = with_size(with_size(problem, other.axis, 2 * size), one.axis, one.passing - one.passing / 4);
-  if (!attempt(failing, traded, needed).fails()) return std::nullopt;
-  const auto product = [=](const Problem& some) {
-    return changeable_size(some, one.axis) * changeable_size(some, other.axis);
-  };
-  const Index least = one.passing * size;
-  const auto shrunk = [=](const Problem& some) {
-    const Axis longer = size_along(some, one.axis) > size_along(some, other.axis) ? one.axis : other.axis;
-    return with_size(some, longer, std::max<Index>(size_along(some, longer) * least / product(some) / 2, 1));
-  };
-  const Pattern trigger{
-      PatternId::only_large_together,
-      {row_of(one.axis).name, row_of(other.axis).name, std::to_string(one.failing), std::to_string(size)}};
+std::optional<Feature> SizeSearch::only_even(const Probe& failing, Axis axis, const std::vector<Feature>& needed) {
+  const Index size = changeable_size(failing.problem(), axis);
+  if (size == 0 || size % 2 != 0) return std::nullopt;
+  for (const Index more : {1, 2, 3, 4}) {
+    const Response due = more % 2 == 0 ? Response::fails : Response::passes;
+    if (at_size(failing, axis, size + more, needed).response != due) return std::nullopt;
+  }
   return of_size(
-      trigger, fmt::format("with fewer of either; their product is {}", fmt::group_digits(one.failing * size)),
-      [=](const Problem& some) { return spec(some.op).is_loss() && product(some) > least; }, shrunk);
+      {PatternId::only_multiples, {row_of(axis).name, "2"}}, "with one more of them",
+      [=](const Problem& problem) { return changeable_size(problem, axis) % 2 == 0; },
+      [=](const Problem& problem) { return with_size(problem, axis, size_along(problem, axis) + 1); });
+}
+
+std::optional<Feature> SizeSearch::remainder(const Probe& failing, const std::vector<Feature>& needed) {
+  for (const Axis axis : {Axis::classes, Axis::frames, Axis::symbols, Axis::batch}) {
+    std::optional<Feature> found = off_multiples(failing, axis, 0, needed);
+    if (!found && axis == Axis::symbols) found = off_multiples(failing, axis, 1, needed);
+    if (!found) found = only_even(failing, axis, needed);
+    if (found) return found;
+  }
+  return std::nullopt;
+}
+
+// If more of another axis makes up for less of this one, it has no limit of its own.
+std::optional<Feature> SizeSearch::together(const Probe& failing, const Limit& limit, const std::vector<Feature>& needed) {
+  const Problem& problem = failing.problem();
+  std::vector<Axis> axes{limit.axis};
+  for (const Axis other : {Axis::batch, Axis::frames, Axis::symbols, Axis::classes}) {
+    const Index size = size_along(problem, other);
+    if (other == limit.axis || size == 0) continue;
+    // Odd, so that a remainder which the failure needs stays.
+    const Problem traded = with_size(with_size(problem, other, 2 * size + 1), limit.axis, (limit.passing - limit.passing / 4 - 1) | 1);
+    if (attempt(failing, traded, needed).fails()) axes.push_back(other);
+  }
+  if (axes.size() == 1) return std::nullopt;
+  const auto product = [=](const Problem& some) {
+    Index all = 1;
+    for (const Axis axis : axes) all *= size_along(some, axis);
+    return all;
+  };
+  const Problem at_limit = with_size(problem, limit.axis, limit.failing);
+  const Index least = product(at_limit);
+  const auto shrunk = [=](const Problem& some) {
+    const Axis longest = std::ranges::max(axes, {}, [&](Axis axis) { return size_along(some, axis); });
+    return with_size(some, longest, std::max<Index>(size_along(some, longest) * least / product(some) / 2, 1));
+  };
+  const auto is_large = [=](const Problem& some) { return 2 * product(some) > least; };
+  if (axes.size() > 2) {
+    const Index elements = at_limit[spec(problem.op).inputs.front().name].size();
+    return of_size({PatternId::from_elements, {std::to_string(elements)}}, "on a smaller problem", is_large, shrunk);
+  }
+  const Pattern trigger{PatternId::only_large_together,
+                        {row_of(axes[0]).name, row_of(axes[1]).name, std::to_string(limit.failing), std::to_string(size_along(problem, axes[1]))}};
+  return of_size(trigger, fmt::format("with fewer of either; their product is {}", fmt::group_digits(least)), is_large, shrunk);
 }
 
 void SizeSearch::sharpen_high_label(const Probe& failing, Feature& feature) {
@@ -244,31 +295,22 @@ void SizeSearch::add_needed_sizes(const Probe& failing, std::vector<Feature>& ne
   }
   // Any axis can make a loss large.
   if (has_trigger(needed, PatternId::only_large_loss)) return;
-  const std::vector<Feature> of_content = needed;
-  std::vector<Limit> limits;
+  if (const std::optional<Feature> uneven = remainder(failing, needed)) needed.push_back(*uneven);
+  const std::vector<Feature> beside_limits = needed;
+  std::optional<Limit> largest;
   for (const SizedAxis& row : sized_axes) {
     const std::optional<Limit> limit = limit_along(failing, row.axis, needed);
-    if (limit && row.axis == Axis::batch && limit->passing == 1) {
-      needed.push_back(beside_other_sequences());
-    } else if (limit) {
-      limits.push_back(*limit);
-      needed.push_back(beyond(failing, *limit, needed));
-    }
+    if (!limit) continue;
+    const bool is_a_pair = row.axis == Axis::batch && limit->passing == 1;
+    needed.push_back(is_a_pair ? beside_other_sequences() : beyond(failing, *limit, needed));
+    const PatternId trigger = needed.back().trigger.id;
+    const bool is_a_threshold = trigger == PatternId::from_size || trigger == PatternId::past_size;
+    if (is_a_threshold && (!largest || limit->failing > largest->failing)) largest = limit;
   }
-  if (limits.size() > 1) {
-    const std::optional<Feature> both = together(failing, limits[limits.size() - 2], limits.back(), of_content);
-    if (!both) return;
-    needed = of_content;
-    needed.push_back(*both);
-  }
-  if (!limits.empty()) return;
-  for (const auto& [axis, offset] :
-       {std::pair(Axis::classes, 0), {Axis::frames, 0}, {Axis::symbols, 1}, {Axis::symbols, 0}, {Axis::batch, 0}}) {
-    const std::optional<Feature> uneven = off_multiples(failing, axis, offset, needed);
-    if (!uneven) continue;
-    needed.push_back(*uneven);
-    return;
-  }
+  const std::optional<Feature> joint = largest ? together(failing, *largest, beside_limits) : std::nullopt;
+  if (!joint) return;
+  needed = beside_limits;
+  needed.push_back(*joint);
 }
 
 }  // namespace losscheck

@@ -31,8 +31,9 @@ class SizeSearch {
   [[nodiscard]] Feature beyond(const Probe& failing, const Limit& limit, const std::vector<Feature>& needed);
   [[nodiscard]] std::optional<Feature> off_multiples(const Probe& failing, Axis axis, Index offset,
                                                      const std::vector<Feature>& needed);
-  [[nodiscard]] std::optional<Feature> together(const Probe& failing, const Limit& one, const Limit& other,
-                                                const std::vector<Feature>& needed);
+  [[nodiscard]] std::optional<Feature> only_even(const Probe& failing, Axis axis, const std::vector<Feature>& needed);
+  [[nodiscard]] std::optional<Feature> remainder(const Probe& failing, const std::vector<Feature>& needed);
+  [[nodiscard]] std::optional<Feature> together(const Probe& failing, const Limit& limit, const std::vector<Feature>& needed);
   void sharpen_high_label(const Probe& failing, Feature& feature);
 
   Experiment& experiment_;

@@ -53,7 +53,11 @@ Assumptions find_excuse(Subject& subject, Candidate& candidate, TrialSettings se
     eased.contract = settings.contract.with({.assumptions = more});
     Trial trial(subject, candidate, eased);
     const Judgement judgement = judge(trial, {.only = {finding.check}}, false);
-    const auto is_in_same_call = [&](const Finding& other) { return other.call == finding.call || other.run == 0; };
+    // An assumption may put another call in its place, as zeros in the padding for NaN.
+    const auto is_in_same_call = [&](const Finding& other) {
+      const bool is_its_stand_in = other.run == finding.run && !judgement.record.calls.contains(finding.call);
+      return other.call == finding.call || other.run == 0 || is_its_stand_in;
+    };
     return !judgement.record.cut_short && std::ranges::none_of(judgement.findings, is_in_same_call);
   };
 

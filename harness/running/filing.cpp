@@ -45,7 +45,13 @@ Contract asked_of(const Contract& asked, const TrialRecord& record) {
 /// `selector` holds the arguments that choose the problem.
 std::string reproduce_command(const Words& selector, const Finding& finding, int runs, const TrialRecord& record,
                               const Job& job, const RunOptions& options) {
-  Words command{"verify"};
+  Words command;
+  // Without its simulator, the candidate would not run at all.
+  for (const std::string variable : {"TRITON_INTERPRET", "NUMBA_ENABLE_CUDASIM"}) {
+    const char* value = std::getenv(variable.c_str());
+    if (value != nullptr && std::string(value) == "1") append(command, {"env", variable + "=1"});
+  }
+  command.emplace_back("verify");
   append(command, selector);
   if (!record.stored) append(command, judging_arguments(record.origin, finding.check, runs, options.placement));
   append(command, asked_of(job.contract, record).flags());

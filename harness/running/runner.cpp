@@ -189,7 +189,7 @@ void Runner::suggest_forms(const Job& job, Entrant& entrant, const TrialRecord& 
   Forms forms = find_missing_forms(*entrant.candidate, contract, job.op, job.dtype);
   if (forms.empty()) return;
   forms.insert(job.contract.forms.begin(), job.contract.forms.end());
-  add_notice(fmt::format("{} gets an ordinary {} problem right under --takes {}; if that is what it takes, add it",
+  record_.hints.push_back(fmt::format("{} gets an ordinary {} problem right under --takes {}. If that is what it takes, add it",
                          record.origin.candidate, record.op, to_string(forms)));
 }
 

@@ -163,7 +163,7 @@ def test_modules_relative_imports_classes_and_declared_contracts(verify, write):
 @pytest.mark.parametrize(
     ("signature", "flags", "status", "words"),
     [
-        ("logits, targets, input_lengths, target_lengths, blank, grad_loss", "", 125, "add --op"),
+        ("logits, targets, input_lengths, target_lengths, blank, grad_loss", "", 125, "add --op, once"),
         ("x, y, input_lengths, target_lengths, blank, grad_loss", "--op ctc", 125, "--arg x=logits --arg y=targets"),
         ("logits, targets, input_lengths, target_lengths, blank", "--op ctc", 125, "put torch: or jax: before"),
         ("logits, targets, input_lengths, target_lengths, blank", "--op ctc --arg z=1", 125, "names none of its"),
@@ -195,6 +195,37 @@ def test_code_that_needs_a_gpu_is_not_blamed_for_its_absence(verify, monkeypatch
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     Path("gpu.py").write_text("def f(logits, targets, input_lengths, target_lengths, blank): return logits.cuda()")
     assert "DIVERGED" not in verify("--candidate torch:gpu.py:f --op ctc --case tiny --device cpu", status=125)
+
+
+def test_the_expanded_gradient_of_a_sum_is_tried_even_on_contiguous_inputs(verify, divergences, root):
+    Path("raw.py").write_text(
+        textwrap.dedent(
+            """
+            import torch
+            class Raw(torch.autograd.Function):
+                forward = staticmethod(lambda ctx, loss: loss.clone())
+                backward = staticmethod(lambda ctx, weights: weights.as_strided(weights.shape, (1,)))
+            class Loss:
+                def __init__(self, blank, reduction):
+                    if reduction is not None: raise ValueError("`reduction` must be None or a kind of mean")
+                    self.loss = torch.nn.CTCLoss(blank, "none")
+                def __call__(self, log_probs, targets, input_lengths, target_lengths):
+                    return Raw.apply(self.loss(log_probs, targets, input_lengths, target_lengths))
+            """
+        )
+    )
+    (found,) = divergences(
+        "--candidate torch:raw.py:Loss --op ctc --takes log_probs,time_major --assume contiguous --case ragged/ctc/blank=0"
+        " --seed 0 --dtype float32 --device cpu --check accuracy,layout"
+    )
+    assert (found["call"], found["excuse"]) == ("expanded_weights", []) and "stride of 0" in found["cause"]
+
+
+def test_an_excuse_holds_of_the_call_that_takes_the_place_of_the_failed_one(divergences, write, monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    write("mine.py", HEAD + WEAKNESSES["tight_padding"])
+    (found,) = divergences("--candidate mine.py:f --op ctc --case weighted --seed 0 --dtype float32 --check padding")
+    assert found["excuse"] == ["tight_padding"] and found["reproduce"].startswith("env TRITON_INTERPRET=1 verify")
 
 
 def test_a_plugin_declares_its_contract(verify, build_plugin):

@@ -194,7 +194,7 @@ class Binder {
     Names ops;
     for (const OpSpec& op : all_ops()) ops.push_back(op.name);
     throw Mismatch{
-        fmt::format("it has no parameter op, so say which it computes: add --op with one of {}", fmt::join(ops, ", "))};
+        fmt::format("it has no parameter op, so say which it computes: add --op, once, with one of {}", fmt::join(ops, ", "))};
   }
 
   [[nodiscard]] std::string mismatch() const {

@@ -105,7 +105,7 @@ def assert_correct(
     if baseline is not None:
         command += ["--baseline", os.fspath(baseline)]
     file = _source_file(function)
-    name = f"{prefix}{file}:{getattr(function, '__name__', 'function')}"
+    name = f"{prefix}{file}:{getattr(function, '__name__', type(function).__name__)}"
 
     near, far = socket.socketpair()
     with (

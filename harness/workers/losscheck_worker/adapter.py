@@ -112,7 +112,7 @@ class NumpyFunction(Adapter):
     def run(self, call: Call) -> Result:
         if call.dtype == "bfloat16":
             raise NotImplementedError("bfloat16")
-        if call.layout in ("host_indices", "far_indices", "in_place") or call.graph:
+        if call.layout in ("host_indices", "far_indices", "in_place", "expanded_weights") or call.graph:
             raise NotImplementedError("this layout")
         watched = call.inputs if call.poison else {}
         before = {name: dataclasses.replace(placed, block=placed.block.copy()) for name, placed in watched.items()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import linecache
+import re
 import traceback
 import types
 from dataclasses import dataclass
@@ -14,15 +15,21 @@ from .own_code import OwnCode
 
 LONGEST_REASON = 100
 # How PyTorch, Triton, Numba, CuPy and the CUDA runtime say that the machine has no GPU. None has a type for it.
-WORDS_FOR_NO_GPU = (
-    "Found no NVIDIA driver",
-    "No CUDA GPUs are available",
-    "not compiled with CUDA enabled",
-    "0 active drivers",
-    "CUDA driver library cannot be found",
-    "CUDA driver version is insufficient",
-    "no CUDA-capable device is detected",
-)
+# With each goes what can be done about it.
+USE_TRITONS_SIMULATOR = "set TRITON_INTERPRET=1 to run Triton on the CPU"
+USE_NUMBAS_SIMULATOR = "set NUMBA_ENABLE_CUDASIM=1 to run Numba's kernels on the CPU"
+WORDS_FOR_NO_GPU = {
+    "Found no NVIDIA driver": "",
+    "No CUDA GPUs are available": "",
+    "not compiled with CUDA enabled": "",
+    "CUDA driver version is insufficient": "",
+    "no CUDA-capable device is detected": "",
+    "0 active drivers": USE_TRITONS_SIMULATOR,
+    "cannot be accessed from Triton (cpu tensor?)": USE_TRITONS_SIMULATOR,
+    "CUDA driver library cannot be found": USE_NUMBAS_SIMULATOR,
+    "Cannot determine Numba type of <class 'torch.Tensor'>": USE_NUMBAS_SIMULATOR,
+}
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @dataclass
@@ -88,7 +95,7 @@ def is_failure_to_load(error: BaseException) -> bool:
 def kind_of(error: BaseException, adapter: Adapter, own: OwnCode) -> str:
     if isinstance(error, NotImplementedError):
         return kind_of_refusal(error, own)
-    if is_failure_to_load(error) or any(words in str(error) for words in WORDS_FOR_NO_GPU):
+    if is_failure_to_load(error):
         return "cannot_run"
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return "out_of_memory"
@@ -100,6 +107,10 @@ def failure_of(error: BaseException, adapter: Adapter, own: OwnCode, layout: str
     if isinstance(error, NoBackwardError) and error.__cause__ is not None:
         is_from_backward = True
         error = error.__cause__
+    text = COLOUR_CODE.sub("", str(error))
+    for words, advice in WORDS_FOR_NO_GPU.items():
+        if words in text and adapter.device == "cpu":
+            return Failure("cannot_run", f"it needs a GPU ({words}){advice and '; '}{advice}")
     kind = kind_of(error, adapter, own)
     if is_from_backward and kind == "not_implemented":
         kind = "no_backward"
@@ -107,7 +118,7 @@ def failure_of(error: BaseException, adapter: Adapter, own: OwnCode, layout: str
         return Failure(kind, str(error).partition("\n")[0][:LONGEST_REASON] or "it raised NotImplementedError")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_worker(frame.filename)]
     name = type(error).__name__
-    message = f"{name}: {error}\nTraceback (most recent call last):\n{''.join(traceback.format_list(frames))}"
+    message = f"{name}: {text}\nTraceback (most recent call last):\n{''.join(traceback.format_list(frames))}"
     # An error from CUDA may be sticky, and only an adapter with a device of its own can test that.
     is_from_cuda = adapter.device == "cpu" and "cuda" in f"{type(error).__module__} {name} {error}".lower()
     grounds = "" if layout == "dense" else grounds_of(error)

@@ -92,7 +92,13 @@ class Function:
             return invoke(self.target, self.parameters, values)
         for_construction = {one.name for one in self.construction}
         for_call = {one.name for one in self.parameters} | (values.keys() - for_construction)
-        made = invoke(self.target, self.construction, {name: values[name] for name in values.keys() & for_construction})
+        settings = {name: values[name] for name in values.keys() & for_construction}
+        try:
+            made = invoke(self.target, self.construction, settings)
+        except ValueError as error:
+            if settings.get("reduction") != "none" or "reduction" not in str(error):
+                raise
+            made = invoke(self.target, self.construction, {**settings, "reduction": None})  # NeMo's word for it.
         return invoke(made, self.parameters, {name: values[name] for name in values.keys() & for_call})
 
 

@@ -30,6 +30,15 @@ def view_of(placed: Placed, block: Tensor) -> Tensor:
     return block.view(dtype).as_strided(placed.shape, placed.strides, placed.offset)
 
 
+def expanded(weights: Tensor) -> Tensor:
+    """As the backward pass of a sum gives them. NaN follows the one number, for code that reads on past it."""
+    if weights.dim() != 1 or len(weights) < 2 or bool((weights != weights[0]).any()):
+        raise NotImplementedError("this layout")
+    memory = torch.full_like(weights, float("nan"))
+    memory[0] = weights[0]
+    return memory[0].expand_as(weights)
+
+
 class TorchAdapter(Adapter):
     def __init__(self, device: str) -> None:
         self.device = device
@@ -122,6 +131,8 @@ class TorchAdapter(Adapter):
         if not roots or any(outputs[name].shape != tensors[upstream[name]].shape for name in roots):
             return outputs
         weights = [tensors[upstream[name]].to(outputs[name].dtype) for name in roots]
+        if call.layout == "expanded_weights":
+            weights = [expanded(weight) for weight in weights]
         try:
             gradients = torch.autograd.grad(
                 [outputs[name] for name in roots], list(leaves.values()), weights, allow_unused=True
