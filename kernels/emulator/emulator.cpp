@@ -20,6 +20,18 @@ namespace {
 constexpr unsigned lanes = 32;
 constexpr int most_threads = 1024;
 
+/// A generator for one part of a schedule. Its first numbers follow its seed closely, so the seed is first scrambled
+/// (by SplitMix64): else small seeds would all put two blocks in one order, and neighbouring blocks their warps.
+std::minstd_rand generator_for(std::uint64_t seed, std::uint64_t part) {
+  const auto scrambled = [](std::uint64_t bits) {
+    bits += 0x9e3779b97f4a7c15ULL;
+    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9ULL;
+    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebULL;
+    return bits ^ (bits >> 31U);
+  };
+  return std::minstd_rand(scrambled(scrambled(seed) + part));
+}
+
 struct Barrier {
   unsigned waiting = 0;
   int line = 0;
@@ -40,8 +52,7 @@ class Multiprocessor {
     blockIdx.x = block;
     blockDim.x = threads;
     kernel_ = &kernel;
-    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15ULL;  // Spreads neighbouring seeds apart.
-    random_.seed(static_cast<unsigned>((seed * golden_ratio) >> 32U) + block);
+    random_ = generator_for(seed, block);
     // Bytes of 0xff read as NaN or -1. Since fmax ignores NaN, odd seeds use 0x7e, which reads as a huge number.
     poison_ = seed % 2 == 0 ? 0xff : 0x7e;
     poisoned_bytes_ = 0;
@@ -168,7 +179,7 @@ void run_grid(std::int64_t blocks, int threads, const std::function<void()>& ker
   const std::uint64_t seed = schedule;
   std::vector<unsigned> order(blocks);
   std::iota(order.begin(), order.end(), 0);
-  std::shuffle(order.begin(), order.end(), std::minstd_rand(seed + 1));
+  std::shuffle(order.begin(), order.end(), generator_for(seed, order.size()));
   const auto run_blocks = [&](const tbb::blocked_range<std::size_t>& range) {
     std::unique_ptr<Multiprocessor> multiprocessor;
     if (!idle_multiprocessors().try_pop(multiprocessor)) multiprocessor = std::make_unique<Multiprocessor>();
