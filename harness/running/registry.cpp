@@ -1,7 +1,7 @@
 #include "harness/running/registry.h"
 
 #include "harness/candidates/built_in.h"
-#include "harness/specimens/faults.h"
+#include "harness/specimens/specimen.h"
 #include "harness/workers/worker.h"
 
 namespace losscheck {

@@ -143,14 +143,6 @@ std::vector<Fault> edge_faults() {
 
 std::vector<Fault> size_faults() {
   return {
-      {.name = "launch_limit",
-       .check = "accuracy",
-       .description = "more than 1,024 positions are an error",
-       .before =
-           [](Tampering& run) {
-             if (run.given.sizes().symbols >= 1024)
-               throw Declined{Outcome::Kind::error, "invalid configuration argument"};
-           }},
       {.name = "first_block_only",
        .check = "accuracy",
        .description = "positions from 1,024 on get no occupancy",

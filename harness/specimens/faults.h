@@ -2,16 +2,26 @@
 
 #include <functional>
 
-#include "harness/candidates/native.h"
 #include "harness/specimens/textbook.h"
 
+// A fault must not know how it is being tested. So nothing here leads to a call's conditions, and only specimen.h and
+// specimen.cpp include harness/candidates.
 namespace losscheck {
+
+/// An array as a kernel gets it.
+struct RawArray {
+  std::byte* data;  ///< Null if the array is empty.
+  Dtype dtype;
+  Shape shape;
+  Shape strides;  ///< In elements.
+};
+using RawArrays = std::map<std::string, RawArray>;
 
 /// One call of the textbook, open to tampering.
 struct Tampering {
-  const StagedCall& call;
-  const Problem& given;  ///< As it was read from the buffers.
-  Problem problem;       ///< As it is computed. Its tensors are its own.
+  const RawArrays& arrays;  ///< The inputs, the outputs, and a "workspace" of one double.
+  const Problem& given;     ///< As it was read from `arrays`.
+  Problem problem;          ///< As it is computed. Its tensors are its own.
   Arrays outputs;
   bool writes_padding = true;
 };
@@ -28,12 +38,11 @@ struct Fault {
 };
 
 [[nodiscard]] const std::vector<Fault>& all_faults();
-/// The textbook implementation, with `fault` seeded in it unless that is null.
-[[nodiscard]] std::unique_ptr<Candidate> make_specimen(const Fault* fault);
 
-/// The two halves of the table.
+/// The parts of the table.
 [[nodiscard]] std::vector<Fault> arithmetic_faults();
 [[nodiscard]] std::vector<Fault> system_faults();
+[[nodiscard]] std::vector<Fault> kernel_faults();
 
 /// Calls `visit(b)` for each sequence of a loss.
 void for_each_loss(const Tampering& run, const std::function<void(Index)>& visit);

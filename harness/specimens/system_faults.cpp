@@ -11,17 +11,22 @@
 
 #include "cases/transform.h"
 #include "harness/specimens/faults.h"
+#include "kernels/emulator/emulator.h"
 
 namespace losscheck {
 namespace {
 
 double workspace_value(const Tampering& run) {
   double value = 0;
-  std::memcpy(&value, run.call["workspace"].data(), sizeof value);
+  std::memcpy(&value, run.arrays.at("workspace").data, sizeof value);
   return value;
 }
 
 Tensor& main_input(Tampering& run) { return run.problem.inputs.at(spec(run.given.op).inputs.front().name); }
+
+std::byte* main_input_address(const Tampering& run) {
+  return run.arrays.at(spec(run.given.op).inputs.front().name).data;
+}
 
 /// Moves each gradient element by up to a few ulps, as another order of summation would.
 void jitter(Tampering& run, Index b, std::uint64_t state) {
@@ -80,20 +85,17 @@ std::vector<Fault> memory_faults() {
        .description = "it writes one byte past the loss",
        .after =
            [](Tampering& run) {
-             // Only where there is a guard band to land in.
-             if (run.call.conditions.poison == 0 || !run.outputs.contains(names::loss) ||
-                 run.call[names::loss].data() == nullptr)
-               return;
-             run.call[names::loss].data()[run.call[names::loss].shape[0] * facts(run.call[names::loss].dtype).bytes] =
-                 std::byte{0};
+             if (!run.outputs.contains(names::loss)) return;
+             const RawArray& loss = run.arrays.at(names::loss);
+             if (loss.data != nullptr) loss.data[loss.shape[0] * facts(loss.dtype).bytes] = std::byte{0};
            }},
       {.name = "input_overwritten",
        .check = "memory",
        .description = "it uses the logits as scratch space",
        .after =
            [](Tampering& run) {
-             if (run.outputs.contains(names::grad) && run.call[names::logits].data() != nullptr)
-               *run.call[names::logits].data() ^= std::byte{1};
+             if (run.outputs.contains(names::grad) && main_input_address(run) != nullptr)
+               *main_input_address(run) ^= std::byte{1};
            }},
       {.name = "padding_read",
        .check = "padding",
@@ -102,9 +104,10 @@ std::vector<Fault> memory_faults() {
            [](Tampering& run) {
              if (!run.outputs.contains(names::grad)) return;
              const Tensor& logits = run.given[names::logits];
-             for_each_padding(run.given, spec(run.given.op).inputs.front(), [&](Index first, Index /*count*/) {
-               if (std::isnan(logits.get(first)))
-                 run.outputs.at(names::loss).set(unravel(first, logits.shape())[0], std::nan(""));
+             for_each_padding(run.given, spec(run.given.op).inputs.front(), [&](Index first, Index count) {
+               double masked = 0;
+               for (Index i = first; i < first + count; ++i) masked += 0 * logits.get(i);
+               change_loss(run, unravel(first, logits.shape())[0], [&](double loss) { return loss + masked; });
              });
            }},
       {.name = "padded_label_read",
@@ -130,13 +133,13 @@ std::vector<Fault> memory_faults() {
       {.name = "strides_ignored",
        .check = "layout",
        .description = "the logits are read as if they were contiguous",
-       .before = [](Tampering& run) { read_dense(run, run.call[spec(run.given.op).inputs.front().name].data()); }},
+       .before = [](Tampering& run) { read_dense(run, main_input_address(run)); }},
       {.name = "alignment_assumed",
        .check = "layout",
        .description = "a vector load rounds the logits' address down",
        .before =
            [](Tampering& run) {
-             const std::byte* data = run.call[spec(run.given.op).inputs.front().name].data();
+             const std::byte* data = main_input_address(run);
              const std::uintptr_t excess = reinterpret_cast<std::uintptr_t>(data) % 16;
              if (excess != 0) read_dense(run, data - excess);
            }},
@@ -145,7 +148,10 @@ std::vector<Fault> memory_faults() {
        .description = "targets on the host crash it",
        .before =
            [](Tampering& run) {
-             if (run.call.conditions.layout == Layout::host_indices) std::abort();
+             if (!run.arrays.contains(names::targets)) return;
+             const std::byte* targets = run.arrays.at(names::targets).data;
+             // The emulator would read host memory, where a GPU faults.
+             if (targets != nullptr && !kernels::emulator::device_can_reach(targets)) std::abort();
            },
        .crashes = true},
       {.name = "empty_batch_crash",
@@ -161,25 +167,6 @@ std::vector<Fault> memory_faults() {
 
 std::vector<Fault> order_faults() {
   return {
-      {.name = "race",
-       .check = "repeatability",
-       .description = "past one warp of positions, every third call reads a stale value",
-       .after =
-           [](Tampering& run) {
-             static std::atomic<unsigned> calls;
-             if (run.given.sizes().symbols < 32 || ++calls % 3 != 0) return;
-             for_each_loss(run, [&](Index b) {
-               if (run.given.symbols(b) >= 32) change_loss(run, b, [](double loss) { return loss + 0.5; });
-             });
-           }},
-      {.name = "float_atomics",
-       .check = "repeatability",
-       .description = "the gradient's low bits vary from run to run",
-       .after =
-           [](Tampering& run) {
-             static std::atomic<std::uint64_t> calls;
-             for_each_loss(run, [&](Index b) { jitter(run, b, ++calls * 0x9e3779b97f4a7c15U); });
-           }},
       {.name = "process_dependent",
        .check = "repeatability",
        .description = "the order of a sum is chosen anew in each process",
@@ -218,7 +205,8 @@ std::vector<Fault> order_faults() {
              static std::atomic<double> scratch;
              if (!run.outputs.contains(names::loss) || run.outputs.at(names::loss).size() == 0) return;
              scratch = run.outputs.at(names::loss).get(0);
-             if (run.call.conditions.side_stream) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+             constexpr std::chrono::milliseconds wait_for_device{2};
+             std::this_thread::sleep_for(wait_for_device);
              run.outputs.at(names::loss).set(0, scratch);
            }},
   };

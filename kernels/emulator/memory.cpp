@@ -1,3 +1,5 @@
+#include <sanitizer/asan_interface.h>
+
 #include <map>
 #include <mutex>
 #include <new>
@@ -8,6 +10,8 @@ namespace losscheck::kernels::emulator {
 namespace {
 
 constexpr std::align_val_t cuda_alignment{256};
+/// On a GPU a small overrun lands in the rest of a page, and faults nothing. Here it must not damage the host's heap.
+constexpr std::size_t spare_bytes = 256;
 
 struct Allocations {
   std::mutex mutex;
@@ -22,7 +26,8 @@ Allocations& allocations() {
 }  // namespace
 
 void* allocate(std::size_t bytes) {
-  void* memory = ::operator new(bytes, cuda_alignment);
+  void* memory = ::operator new(bytes + spare_bytes, cuda_alignment);
+  ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(memory) + bytes, spare_bytes);
   const std::scoped_lock lock(allocations().mutex);
   allocations().sizes[reinterpret_cast<std::uintptr_t>(memory)] = bytes;
   return memory;
