@@ -1,5 +1,6 @@
 """Every seeded fault is caught, by the check that should catch it, and is described truly."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -21,7 +22,6 @@ TRUTH = {
     "repeats_overwrite": ("gradient", "repeated label"),
     "beta_misses_end": ("beta", None),
     "band_breaks": ("prune_ranges", "ranges"),
-    "launch_limit": (None, "an error on valid input"),
     "first_block_only": ("occupancy", "only positions from 1,024 on"),
     "softmax_first_block": ("scores", "large"),
     "vector_tail": ("gradient", "after the last multiple of 4"),
@@ -54,8 +54,6 @@ TRUTH = {
     "alignment_assumed": ("scores", "unaligned"),
     "host_targets_crash": (None, "crashes"),
     "empty_batch_crash": (None, "crashes"),
-    "race": (None, "differs between runs|some runs only"),
-    "float_atomics": (None, "differs between runs"),
     "process_dependent": (None, "differs between runs"),
     "cached_lengths": (None, "padded frames were real"),
     "neighbour_leak": ("loss", "rest of the batch"),
@@ -64,11 +62,16 @@ TRUTH = {
     "blank_label_accepted": (None, "bad targets"),
     "length_unchecked": (None, "bad input_lengths"),
     "range_unchecked": (None, "bad ranges"),
+    "launch_limit": (None, "an error on valid input"),
+    "short_shuffle": ("gradient", None),
+    "missing_barrier": ("loss", None),
+    "race": (None, "differs between runs|some runs only"),
+    "float_atomics": (None, "differs between runs"),
 }
 
 
 def test_each_fault_is_caught_and_described(shell, root):
-    table = shell(sys.executable, root / "ci/fault_table.py")
+    table = shell(sys.executable, root / "ci/fault_table.py", "--recorded")
     rows = {
         cells[0]: cells
         for cells in (re.split(r" *\| *", line.replace("`", ""))[1:-1] for line in table.splitlines()[2:])
@@ -78,6 +81,32 @@ def test_each_fault_is_caught_and_described(shell, root):
         stage, pattern = rows[name][4:]
         assert re.fullmatch(true_stage or ".*", stage) and re.search(true_pattern or "", pattern), rows[name]
     assert table in (root / "docs/faults.md").read_text()
+
+
+def test_no_fault_can_see_how_it_is_called(root):
+    sources = (root / "harness/specimens").iterdir()
+    assert {path.stem for path in sources if re.search(r'candidates/\w+\.h"|/specimen\.h"', path.read_text())} == {
+        "specimen"
+    }
+
+
+def test_a_faulty_kernel_is_right_where_its_mistake_cannot_matter(verify):
+    faults = " ".join(
+        f"--candidate fault:{name}" for name in ("launch_limit", "short_shuffle", "missing_barrier", "race")
+    )
+    verify(f"--case ragged/ctc --case repeats --case no_frames/ctc --seed 0 {faults}")
+
+
+def test_the_race_comes_and_goes_with_the_schedule_and_repeats_under_one(verify):
+    def verdicts():
+        verify(
+            "--case warp_of_symbols/ctc/symbols=33 --dtype float32 --seeds 16 --check accuracy --candidate fault:race --json run.json",
+            status=1,
+        )
+        return [trial["verdict"] for trial in json.loads(Path("run.json").read_text())["trials"]]
+
+    first = verdicts()
+    assert set(first) == {"pass", "diverged"} and verdicts() == first
 
 
 def test_one_fault_reads_as_one_paragraph_with_a_report_for_each_problem(verify):
@@ -130,7 +159,7 @@ def test_the_summary_states_the_level_of_reproducibility(verify):
 )
 def test_shrinking_comes_within_twice_the_smallest_trigger(verify, divergences, fault, fields, smallest):
     Path("big.toml").write_text(
-        f'[[case]]\nname = "big"\nwhy = "Big."\nbatch = 16\nframes = 500\nsymbols = 40\nclasses = 8\n{fields}\n'
+        f'[[case]]\nname = "big"\nwhy = "Big."\nbatch = 16\nframes = 100\nsymbols = 40\nclasses = 8\n{fields}\n'
     )
     check = re.search(rf"fault:{fault} .*\[(\w+)\]", verify("list candidates"))[1]
     report = divergences(
