@@ -1,0 +1,1 @@
+"""Mutation testing of the kernels on the emulator. docs/mutants.md describes it."""
