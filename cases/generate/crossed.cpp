@@ -32,7 +32,10 @@ class Crossing {
     std::vector<Column> small = columns_;
     small.back().levels = 1;
     add({}, covering_array(small, 1, seed_of(bare_.name)), Effort::all);
-    for (const Switches& on : switch_sets(1)) add(on, {richest_row()}, Effort::all);
+    // Not quite the richest row, or the pairs of a switch and a dtype would share these cases, and their checks.
+    Choice row = richest_row();
+    row.front() = 0;
+    for (const Switches& on : switch_sets(1)) add(on, {row}, Effort::all);
   }
 
   void add_other_option_values() {

@@ -30,6 +30,7 @@ Factor values_factor(const OpSpec& op) {
                  field_level("constant", &Recipe::logits, Logits::constant), peak_level("trained", Logits::trained, 6),
                  peak_level("early", Logits::peaked, 9, Alignment::early),
                  peak_level("late", Logits::peaked, 9, Alignment::late)}};
+  factor.richest = 2;
   if (!op.is_loss()) return factor;
   factor.levels.insert(
       factor.levels.end(),

@@ -16,14 +16,13 @@ namespace {
 constexpr Index past_8_bits = 260;
 constexpr Index past_a_block = 1030;
 constexpr Index past_two_blocks = 2060;
+constexpr Index past_four_blocks = 4100;
 constexpr Index past_shared_doubles = 6200;  ///< 48 KiB hold 6,144 doubles, or 4,096 floats three times.
 constexpr Index past_shared_floats = 12'300;
 constexpr Index past_16_bits = 66'000;
 
 constexpr double dearest_in_quick = 4.5e7;
 constexpr double dearest_in_full = 1.6e8;
-/// A sequence costs the emulator, or a loop in Python, far more than its few elements.
-constexpr Index most_sequences_in_quick = 5000;
 
 bool has_classes(const OpSpec& op) { return op.is_loss() || op.input_with(Axis::classes) != nullptr; }
 
@@ -63,9 +62,10 @@ Case with_symbols(Case entry, Index symbols, Index batch) {
 /// Half of each row's mass stays with the many, so that a softmax which drops some of them shows.
 Case with_classes(Case entry, Index classes) {
   entry.recipe.labels = Labels::extremes;
+  entry.recipe.lengths = Lengths::descending;
   entry.recipe.margin = static_cast<double>(std::bit_width(static_cast<std::uint64_t>(classes))) * 0.7;
   return sized(std::move(entry), fmt::format("classes={}", classes),
-               {.batch = 2, .frames = 3, .symbols = 3, .classes = classes});
+               {.batch = 3, .frames = 3, .symbols = 3, .classes = classes});
 }
 
 Case with_batch(Case entry, Index batch) {
@@ -105,8 +105,14 @@ class FarOut {
   void add(Case entry) {
     const double cost = problem_cost(op_.op, entry.recipe.problem_sizes());
     if (cost > dearest_in_full) return;
-    if (cost > dearest_in_quick || entry.recipe.sizes.batch > most_sequences_in_quick) entry.suite = Suite::full;
+    if (cost > dearest_in_quick) entry.suite = Suite::full;
     cases_.push_back(std::move(entry));
+  }
+
+  /// For what takes longer than its cost says, as many short rows or sequences do.
+  void add_to_full(Case entry) {
+    entry.suite = Suite::full;
+    add(std::move(entry));
   }
 
   [[nodiscard]] Case in_every_dtype() const {
@@ -115,23 +121,30 @@ class FarOut {
     return entry;
   }
 
-  /// A kernel's route for large problems may forget an option or a dtype.
-  void add_each_axis(const Case& entry) {
-    add(with_frames(entry, past_a_block, 2));
-    add(with_symbols(entry, past_a_block, 1));
+  /// A kernel's route for large problems may forget an option, a dtype, or a sequence with no path.
+  void add_each_axis(Case entry) {
+    constexpr Index batch = 3;
+    constexpr double dearest_lattice = 2e6;
+    if (op_.is_loss()) entry.recipe.flaw = Flaw::starved;
+    add(with_frames(entry, past_a_block, batch));
+    const Case tall = with_symbols(entry, past_a_block, batch);
+    const bool is_dear = problem_cost(op_.op, tall.recipe.problem_sizes()) > dearest_lattice;
+    add(is_dear ? with_symbols(entry, past_8_bits, batch) : tall);
     add(with_batch(entry, past_8_bits));
-    if (has_classes(op_)) add(with_classes(entry, 4100));
+    if (has_classes(op_)) add(with_classes(entry, past_four_blocks));
   }
 
   void add_lengths() {
-    // A batch has two sequences for each power of two from 32 on, and the longest.
-    add(with_frames(base_, 4100, 17));
-    add(with_symbols(base_, past_8_bits, 9));
-    for (const Index frames : {Index{128}, Index{1024}}) add(with_frames(base_, frames, 2));
-    for (const Index symbols : {63, 64, 127, 128, 255, 512}) add(with_symbols(base_, symbols, 2));
+    // These batches have two sequences for each power of two from 32 on, and the longest.
+    add(with_frames(base_, past_four_blocks, 17));
+    add(with_symbols(base_, 270, 9));
+    for (const Index frames : {128, 1024}) add(with_frames(base_, frames, 2));
+    for (const Index symbols : {63, 64, 127, 128, 255}) add(with_symbols(base_, symbols, 2));
     add(with_frames(base_, past_16_bits, 1));
-    for (const Index symbols : {past_two_blocks, Index{4100}, past_16_bits}) add(with_symbols(base_, symbols, 1));
-    for (const Index batch : {Index{64}, Index{4100}, past_16_bits}) add(with_batch(base_, batch));
+    for (const Index symbols : {Index{1025}, past_two_blocks, past_four_blocks}) add(with_symbols(base_, symbols, 1));
+    add_to_full(with_symbols(base_, past_16_bits, 1));
+    for (const Index batch : {Index{64}, past_two_blocks}) add(with_batch(base_, batch));
+    add_to_full(with_batch(base_, past_16_bits));
   }
 
   void add_classes() {
@@ -158,6 +171,7 @@ class FarOut {
       // The alignment climbs through whole windows.
       entry.recipe.alignment = Alignment::early;
       const Index symbols = op_.is_loss() ? 2 * width + 5 : width + 20;
+      if (width > past_8_bits && op_.outputs.front().role == Role::copy) entry.suite = Suite::full;
       add(sized(entry, fmt::format("width={}", width), {.batch = 2, .frames = 6, .symbols = symbols, .classes = 4}));
     }
   }
@@ -220,9 +234,9 @@ std::vector<Case> all_checks_cases(const OpSpec& op) {
   base.effort = Effort::all;
   base.recipe.lengths = Lengths::descending;
   std::vector<Case> cases{with_frames(base, past_a_block, 2), with_symbols(base, past_8_bits, 2)};
-  if (has_classes(op)) cases.push_back(with_classes(base, 4100));
+  if (has_classes(op)) cases.push_back(with_classes(base, past_two_blocks));
   base.recipe.lengths = Lengths::uneven;
-  cases.push_back(sized(base, "every_axis", {.batch = 5, .frames = 70, .symbols = 33, .classes = 36}));
+  cases.push_back(sized(base, "every_axis", {.batch = 3, .frames = 70, .symbols = 33, .classes = 36}));
   return cases;
 }
 

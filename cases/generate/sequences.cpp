@@ -16,13 +16,11 @@ Index power_below(Index size) {
 }
 
 /// Labels that differ by `wrap` are equal in any narrower integer, and one that far from the blank turns into it.
-std::vector<Index> extreme_labels(const Blanks& blanks, Index classes) {
-  const Index wrap = power_below(classes);
-  const Index highest = blanks.other_class(classes - blanks.count - 1);
+std::vector<Index> extreme_labels(const Blanks& blanks, Index highest) {
+  const Index wrap = power_below(highest + 1);
   std::vector<Index> labels{highest, highest - wrap,  blanks.last + wrap, blanks.last - wrap, 0,
                             wrap,    blanks.last + 1, blanks.first() - 1, wrap - 1,           wrap / 2};
-  std::erase_if(labels, [&](Index label) { return label < 0 || label >= classes || blanks.contains(label); });
-  if (labels.empty()) labels.push_back(blanks.other_class(0));
+  std::erase_if(labels, [&](Index label) { return label < 0 || label > highest || blanks.contains(label); });
   return labels;
 }
 
@@ -30,8 +28,10 @@ Tensor draw_labels(const Recipe& recipe, const Sizes& sizes, std::uint64_t seed)
   constexpr Index labels_per_warp = 16;  // CTC has two states for each.
   const Blanks blanks{std::clamp<Index>(recipe.options.blank, 0, sizes.classes - 1),
                       spec(recipe.op).lattice.blank_count(sizes)};
-  const Index choices = std::max<Index>(sizes.classes - blanks.count, 1);
-  const std::vector<Index> extremes = extreme_labels(blanks, sizes.classes);
+  // Even a long target must then leave a class to mask.
+  const Index withheld = recipe.masks == Masks::unused ? 1 : 0;
+  const Index choices = std::max<Index>(sizes.classes - blanks.count - withheld, 1);
+  const std::vector<Index> extremes = extreme_labels(blanks, blanks.other_class(choices - 1));
   Tensor targets(Dtype::int32, {sizes.batch, sizes.symbols});
   Random random(seed, labels_stream);
   Index choice = 0;
