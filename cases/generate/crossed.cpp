@@ -38,6 +38,9 @@ class Crossing {
     for (const Switches& on : switch_sets(1)) add(on, {row}, Effort::all);
   }
 
+  /// Some code takes no other dtype, and its budget is tight even where the loss is large.
+  void repeat_pairs_in_float64() { add({dtype_switch(Dtype::float64)}, rows_for({}, 2), Effort::answer); }
+
   void add_other_option_values() {
     for (const Level& value : other_option_values(op_)) add({value}, {richest_row()}, Effort::answer);
   }
@@ -163,6 +166,7 @@ std::vector<Case> pair_cases(const OpSpec& op) {
   Crossing crossing = crossing_of_pairs(op);
   crossing.cross_with_checks();
   crossing.cross(2);
+  crossing.repeat_pairs_in_float64();
   crossing.add_other_option_values();
   return std::move(crossing.cases);
 }

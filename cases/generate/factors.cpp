@@ -208,12 +208,15 @@ std::vector<Level> other_option_values(const OpSpec& op) {
   return levels;
 }
 
+Level dtype_switch(Dtype dtype) {
+  return {facts(dtype).name, [=](Case& entry) { entry.dtypes = {dtype}; }, dtype_group};
+}
+
 std::vector<Level> switches_of(const OpSpec& op) {
   std::vector<Level> switches = option_switches(op);
   if (op.takes(names::input_lengths))
     switches.push_back({"frameless", [](Case& entry) { entry.recipe.frameless = true; }, "frameless"});
-  for (const Dtype dtype : {Dtype::float64, Dtype::float16, Dtype::bfloat16})
-    switches.push_back({facts(dtype).name, [=](Case& entry) { entry.dtypes = {dtype}; }, dtype_group});
+  for (const Dtype dtype : {Dtype::float64, Dtype::float16, Dtype::bfloat16}) switches.push_back(dtype_switch(dtype));
   return switches;
 }
 

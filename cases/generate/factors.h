@@ -29,6 +29,7 @@ struct Factor {
 [[nodiscard]] std::vector<Level> option_switches(const OpSpec& op);
 /// The values that fuzzing gives an option, and that are no switches.
 [[nodiscard]] std::vector<Level> other_option_values(const OpSpec& op);
+[[nodiscard]] Level dtype_switch(Dtype dtype);
 inline constexpr const char* dtype_group = "dtype";
 
 /// A float32 case with one seed, and no option but those that the op requires.

@@ -21,6 +21,7 @@ constexpr Index past_shared_doubles = 6200;  ///< 48 KiB hold 6,144 doubles, or 
 constexpr Index past_shared_floats = 12'300;
 constexpr Index past_16_bits = 66'000;
 
+constexpr double dearest_in_two_dtypes = 3e5;
 constexpr double dearest_in_quick = 4.5e7;
 constexpr double dearest_in_full = 1.6e8;
 
@@ -106,10 +107,13 @@ class FarOut {
     const double cost = problem_cost(op_.op, entry.recipe.problem_sizes());
     if (cost > dearest_in_full) return;
     if (cost > dearest_in_quick) entry.suite = Suite::full;
+    const bool is_cheap = cost <= dearest_in_two_dtypes && entry.recipe.sizes.batch < past_8_bits;
+    const bool is_plain = changed_options(entry.recipe.options).size() == op_.required_options.size();
+    if (is_cheap && is_plain && entry.dtypes.size() == 1) entry.dtypes.push_back(Dtype::float64);
     cases_.push_back(std::move(entry));
   }
 
-  /// For what takes longer than its cost says, as many short rows or sequences do.
+  /// For what takes the emulator far longer than its cost says.
   void add_to_full(Case entry) {
     entry.suite = Suite::full;
     add(std::move(entry));

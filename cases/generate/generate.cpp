@@ -184,7 +184,11 @@ class Generator {
     return blanks().contains(next) ? (blank() + 1) % sizes_.classes : next;
   }
   /// A label that no pattern masks and no flaw blocks, since a softmax of nothing but -inf has no meaning.
-  [[nodiscard]] Index spare_label(Index b) const { return next_label(label(b, 0)); }
+  [[nodiscard]] Index spare_label(Index b) const {
+    const std::vector<Index>& used = used_labels_[b];
+    if (used.empty() || used.front() == used.back()) return next_label(label(b, 0));
+    return label(b, 0) == used.front() ? used.back() : used.front();
+  }
 
   void add_peak(Place place, Random& random, std::vector<double>& row) const {
     const Index favoured = favoured_class(place);
