@@ -166,7 +166,7 @@ Factor size_factor(const OpSpec& op) {
                 {level("small", {.batch = 6, .frames = 11, .symbols = 4, .classes = 7}),
                  level("round", {.batch = 4, .frames = 32, .symbols = 16, .classes = 16}),
                  level("long", {.batch = 4, .frames = 131, .symbols = 3, .classes = 5}),
-                 level("tall", {.batch = 4, .frames = 9, .symbols = 67, .classes = 5}),
+                 level("tall", {.batch = 4, .frames = 9, .symbols = 67, .classes = 10}),
                  level("many", {.batch = 34, .frames = 6, .symbols = 2, .classes = 4})}};
   if (op.inputs.front().has(Axis::classes) || op.is_loss())
     factor.levels.push_back(level("wide", {.batch = 4, .frames = 7, .symbols = 3, .classes = 261}));

@@ -19,7 +19,11 @@ constexpr Index past_two_blocks = 2060;
 constexpr Index past_four_blocks = 4100;
 constexpr Index past_shared_doubles = 6200;  ///< 48 KiB hold 6,144 doubles, or 4,096 floats three times.
 constexpr Index past_shared_floats = 12'300;
+constexpr Index past_15_bits = 33'000;
 constexpr Index past_16_bits = 66'000;
+
+/// The mass that leaks off the alignment adds up over the steps.
+constexpr double vast_margin = 11;
 
 constexpr double dearest_in_two_dtypes = 3e5;
 constexpr double dearest_in_quick = 4.5e7;
@@ -48,14 +52,16 @@ Case sized(Case entry, const std::string& word, const Sizes& sizes) {
 }
 
 Case with_frames(Case entry, Index frames, Index batch) {
-  // The mass that leaks off the alignment adds up over the frames.
-  if (frames > past_shared_floats) entry.recipe.margin = 11;
-  return sized(std::move(entry), fmt::format("frames={}", frames),
-               {.batch = batch, .frames = frames, .symbols = 2, .classes = 4});
+  const bool is_vast = frames >= past_15_bits;
+  if (is_vast) entry.recipe.margin = vast_margin;
+  const Sizes sizes{.batch = batch, .frames = frames, .symbols = is_vast ? 1 : 2, .classes = 4};
+  // Its one symbol comes past the limit.
+  if (is_vast) entry.recipe.alignment = Alignment::late;
+  return sized(std::move(entry), fmt::format("frames={}", frames), sizes);
 }
 
 Case with_symbols(Case entry, Index symbols, Index batch) {
-  if (symbols > past_shared_floats) entry.recipe.margin = 11;
+  if (symbols >= past_15_bits) entry.recipe.margin = vast_margin;
   return sized(std::move(entry), fmt::format("symbols={}", symbols),
                {.batch = batch, .frames = 4, .symbols = symbols, .classes = 5});
 }
@@ -144,7 +150,13 @@ class FarOut {
     add(with_symbols(base_, 270, 9));
     for (const Index frames : {128, 1024}) add(with_frames(base_, frames, 2));
     for (const Index symbols : {63, 64, 127, 128, 255}) add(with_symbols(base_, symbols, 2));
-    add(with_frames(base_, past_16_bits, 1));
+    // A loop over the nodes that leaves the gradient to autograd takes the square of their number.
+    if (op_.is_loss() && op_.lattice.has_row_per_node) {
+      add(with_frames(base_, past_15_bits, 1));
+      add_to_full(with_frames(base_, past_16_bits, 1));
+    } else {
+      add(with_frames(base_, past_16_bits, 1));
+    }
     for (const Index symbols : {Index{1025}, past_two_blocks, past_four_blocks}) add(with_symbols(base_, symbols, 1));
     add_to_full(with_symbols(base_, past_16_bits, 1));
     for (const Index batch : {Index{64}, past_two_blocks}) add(with_batch(base_, batch));

@@ -189,7 +189,8 @@ TEST_CASE("each op goes past the limits on each axis that it has") {
       }
       return size;
     };
-    CHECK(largest(Suite::quick, &Sizes::frames) > 65535);
+    CHECK(largest(Suite::quick, &Sizes::frames) > 32767);
+    CHECK(largest(Suite::full, &Sizes::frames) > 65535);
     CHECK(largest(Suite::quick, &Sizes::symbols) > 1024);
     CHECK(largest(Suite::quick, &Sizes::batch) > 2048);
     CHECK(largest(Suite::full, &Sizes::batch) > 65535);
