@@ -64,7 +64,9 @@ int weight_of(const Pattern& claim) {
   return static_cast<int>(std::ranges::find(from_least, sort_of(claim.id)) - from_least.begin());
 }
 
-Index largest_passing_size(const Pattern& trigger) { return std::strtoll(trigger.details.back().c_str(), nullptr, 10); }
+Index largest_passing_size(const Pattern& trigger) {
+  return trigger.details.empty() ? 0 : std::strtoll(trigger.details.back().c_str(), nullptr, 10);
+}
 
 bool is_threshold(const Pattern& trigger) {
   return (trigger.id == PatternId::from_size || trigger.id == PatternId::past_size) && trigger.details.size() > 1;
@@ -149,7 +151,8 @@ std::string qualified(const std::string& phrase, Index count, Index all) {
 bool is_about_size(PatternId trigger) {
   using enum PatternId;
   constexpr std::array all{from_size,           past_size,       only_large_together, only_off_multiples,
-                           only_periodic_sizes, only_exact_size, only_large_problems, only_high_label, only_multiples, from_elements};
+                           only_periodic_sizes, only_exact_size, only_large_problems, only_high_label,
+                           only_multiples,      from_elements};
   return std::ranges::count(all, trigger) > 0;
 }
 
@@ -186,7 +189,8 @@ Cause describe_cause(const std::vector<Clue>& clues, const std::vector<std::size
   // What stale state does to the values is a matter of chance, unless it amounts to a known mistake.
   const bool needs_state = cause.triggers == Triggers{{PatternId::only_after_other_calls}};
   const PatternSort sort = sort_of(cause.pattern.id);
-  const bool is_described = cause.pattern.id != PatternId::undiagnosed && (!needs_state || sort == PatternSort::mistake);
+  const bool is_described =
+      cause.pattern.id != PatternId::undiagnosed && (!needs_state || sort == PatternSort::mistake);
   if (!condition.empty()) {
     cause.sentence = needs_state ? condition : qualified(condition, count - untried, count);
     if (is_described) cause.sentence += "; " + effect;

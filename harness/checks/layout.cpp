@@ -56,7 +56,9 @@ void check_layout(Trial& trial) {
     const Step step{id_of(layout), "with " + details_of(circumstance), circumstance};
     const auto call = trial.attempt(step, trial.problem, &trial.subject, {.layout = layout});
     if (!call) continue;
-    const bool may_refuse = !trial.is_promised(Promise::any_layout) || !is_about_strides_or_widths(layout);
+    const bool is_promised = trial.is_promised(Promise::any_layout) && is_about_strides_or_widths(layout);
+    // No caller can keep autograd from expanding a gradient.
+    const bool may_refuse = !is_promised && layout != Layout::expanded_weights;
     if (may_refuse && is_deliberate_refusal(*call)) continue;
     if (trial.require_answer(*call)) trial.require_unchanged(*call, trial.subject, trial.baseline().outputs());
   }
