@@ -115,7 +115,7 @@ std::string summary_text(const RunRecord& run, bool whole, bool verbose) {
 
   const std::string opening = first_of(opening_lines(run), screen / 3, "lines");
   // Under the wrong form, the details of a divergence are noise.
-  const bool has_hints = !run.hints.empty() && !verbose;
+  const bool has_hints = !run.hints.empty() && !verbose && run.count(Verdict::diverged) > run.count(Verdict::pass);
   std::vector<std::string> steps = has_hints ? std::vector<std::string>() : next_steps(run, groups, whole);
   for (const std::string& hint : run.hints) steps.push_back("TRY THIS: " + hint);
   std::string closing = first_of(steps, screen / 4, "steps");

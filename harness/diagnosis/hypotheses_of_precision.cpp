@@ -101,7 +101,7 @@ Guess rounded_inputs(const Inspection& seen) {
 // Rounding touches most elements, a little. So do many small slips, but their errors move smoothly with the inputs.
 Guess rounded_stage(const Inspection& seen) {
   constexpr double largest_for_float32 = 1e-5;
-  constexpr double largest_for_half = 0.03;
+  constexpr double largest_for_half = 0.1;
   constexpr double largest_for_half_untested = 3e-3;
   constexpr double most = 0.5;
   const auto& errors_are_noise = seen.evidence.errors_are_noise;

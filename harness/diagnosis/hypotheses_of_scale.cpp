@@ -240,7 +240,7 @@ Guess constant_offset(const Inspection& seen) {
   // Far enough from the budget that two errors do not agree by chance.
   constexpr double many_budgets = 1000;
   const bool is_clear = seen.evidence.excess(names::loss, seen.sampled[0])[0] > many_budgets;
-  const bool has_several = seen.sampled.size() > 1 && seen.expected.at(names::loss).get(0) != seen.expected.at(names::loss).get(1);
+  const bool has_several = seen.sampled.size() > 1 && seen.got.at(names::loss).get(0) != seen.got.at(names::loss).get(1);
   if (!is_clear || !has_several || !fits(offset)) return {};
   return match(PatternId::constant_offset, fmt::format("it is the reference {:+.6g}", offset));
 }

@@ -59,13 +59,13 @@ std::vector<Index> choose_sample(const Evidence& evidence, const BadSequences& b
 /// Compares the values of an output with a prediction and with the right answer.
 class Fit {
  public:
-  explicit Fit(Dtype working) : unit_roundoff_(facts(working).unit_roundoff) {}
+  explicit Fit(Dtype working) : unit_roundoff_(facts(working).unit_roundoff), largest_(facts(working).largest) {}
 
   void add(double got, double predicted, double right, double allowed) {
     constexpr double budgets = 4;
     constexpr double roundings = 64;
     const double limit = budgets * allowed + roundings * unit_roundoff_ * std::abs(predicted);
-    is_within_rounding_ &= error_over_budget(got, predicted, std::isfinite(predicted) ? limit : 0, HUGE_VAL) <= 1;
+    is_within_rounding_ &= error_over_budget(got, predicted, std::isfinite(predicted) ? limit : 0, largest_) <= 1;
     if (std::isfinite(got - predicted)) residual_ = std::max(residual_, std::abs(got - predicted));
     if (got != right && !(std::isnan(got) && std::isnan(right)))
       error_ = std::max(error_, std::isfinite(got - right) ? std::abs(got - right) : HUGE_VAL);
@@ -79,6 +79,7 @@ class Fit {
 
  private:
   double unit_roundoff_;
+  double largest_;
   bool is_within_rounding_ = true;
   double residual_ = 0;
   double error_ = 0;
@@ -188,8 +189,10 @@ bool Inspection::explains(const std::string& output, const Tensor& predicted, do
     if (values.empty() || std::isnan(limits.front())) continue;
     // A prediction may be large where the right answer, and so its budget, is small.
     const double allowed = scale * std::ranges::max(limits);
+    double usual_size = scale * (output == names::loss ? std::max(1.0, std::abs(right[0])) : std::abs(sample.grad_loss(i)));
+    if (usual_size == 0) usual_size = HUGE_VAL;
     for (std::size_t j = 0; j < values.size(); ++j) {
-      fit.add(values[j], guesses[j], right[j], allowed);
+      fit.add(values[j], guesses[j], right[j], allowed * std::fmax(1, std::abs(guesses[j]) / usual_size));
       is_wrong |= error_over_budget(values[j], right[j], limits[j], HUGE_VAL) > 1;
     }
   }

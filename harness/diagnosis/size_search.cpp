@@ -248,13 +248,17 @@ std::optional<Feature> SizeSearch::remainder(const Probe& failing, const std::ve
 // If more of another axis makes up for less of this one, it has no limit of its own.
 std::optional<Feature> SizeSearch::together(const Probe& failing, const Limit& limit, const std::vector<Feature>& needed) {
   const Problem& problem = failing.problem();
+  const auto is_fit = [&](const Subject& subject) {
+    return subject.has_finite_losses() == failing.subject->has_finite_losses() &&
+           std::ranges::all_of(needed, [&](const Feature& feature) { return feature.is_in(subject); });
+  };
   std::vector<Axis> axes{limit.axis};
   for (const Axis other : {Axis::batch, Axis::frames, Axis::symbols, Axis::classes}) {
     const Index size = size_along(problem, other);
     if (other == limit.axis || size == 0) continue;
     // Odd, so that a remainder which the failure needs stays.
     const Problem traded = with_size(with_size(problem, other, 2 * size + 1), limit.axis, (limit.passing - limit.passing / 4 - 1) | 1);
-    if (attempt(failing, traded, needed).fails()) axes.push_back(other);
+    if (experiment_.on(traded, failing, is_fit).fails()) axes.push_back(other);
   }
   if (axes.size() == 1) return std::nullopt;
   const auto product = [=](const Problem& some) {

@@ -7,6 +7,7 @@
 #include <deque>
 #include <future>
 
+#include "harness/candidates/conversion.h"
 #include "harness/running/environment.h"
 #include "harness/running/excuse.h"
 #include "reports/known.h"
@@ -26,8 +27,9 @@ struct Runner::Judged {
 
 struct Runner::Prepared {
   Job job;
-  std::unique_ptr<Subject> subject;  ///< Null if it does not fit the machine.
-  std::map<std::string, Judged> judged;
+  std::unique_ptr<Subject> subject;  ///< Null if it does not fit the machine, or is put off.
+  std::optional<Problem> put_off{};  ///< No candidate is likely to take it, so it has no reference yet.
+  std::map<std::string, Judged> judged{};
 };
 
 void Runner::add_candidate(const std::string& spec, std::unique_ptr<Candidate> candidate, Starter start_anew) {
@@ -90,6 +92,11 @@ Runner::Judged Runner::judge_one(Prepared& prepared, const Entrant& entrant) con
       // The rest stand behind this one, unless it turns out to be known.
       if (finding.excuse.empty() && find_check(finding.check).comes_first && record_.known.empty()) break;
     }
+  } else if (prepared.put_off) {
+    record.verdict = Verdict::unsupported;
+    record.note = entrant.declined.at(job.op);
+    record.takes = settings.contract.forms;
+    record.assumes = settings.contract.assumptions;
   } else {
     record.verdict = Verdict::not_run;
     record.cut_short = true;
@@ -125,23 +132,46 @@ void Runner::find_triggers(Prepared& prepared, Entrant& entrant, Judged& judged)
   }
 }
 
-Runner::Prepared Runner::prepare(Job job) const {
-  Prepared prepared{std::move(job), nullptr, {}};
+void Runner::make_subject(Prepared& prepared, Problem problem) const {
   const auto wants_standard = [&](const std::string& spec) {
     return settings_for(prepared.job, entrants_.at(spec)).tolerance.kind != Tolerance::Kind::strict;
   };
   try {
+    prepared.subject = std::make_unique<Subject>(std::move(problem), std::ranges::any_of(prepared.job.candidates, wants_standard));
+  } catch (const std::bad_alloc&) {
+    prepared.subject = nullptr;
+  }
+}
+
+Runner::Prepared Runner::prepare(Job job, bool put_off) const {
+  Prepared prepared{std::move(job), nullptr};
+  try {
     if (prepared.job.bytes(record_.emulated) > 0.9 * usable_memory()) return prepared;
-    prepared.subject =
-        std::make_unique<Subject>(prepared.job.make(), std::ranges::any_of(prepared.job.candidates, wants_standard));
+    if (put_off)
+      prepared.put_off = prepared.job.make();
+    else
+      make_subject(prepared, prepared.job.make());
   } catch (const std::bad_alloc&) {
     return prepared;
   }
   for (const std::string& spec : prepared.job.candidates) {
     const Entrant& entrant = entrants_.at(spec);
-    if (entrant.candidate->traits().reentrant) prepared.judged[spec] = judge_one(prepared, entrant);
+    if (prepared.subject && entrant.candidate->traits().reentrant) prepared.judged[spec] = judge_one(prepared, entrant);
   }
   return prepared;
+}
+
+bool Runner::is_unlikely_to_be_taken(const Job& job) const {
+  return std::ranges::all_of(job.candidates, [&](const std::string& spec) {
+    const Entrant& entrant = entrants_.at(spec);
+    return entrant.declined.contains(job.op) && !entrant.taken.contains(job.op);
+  });
+}
+
+bool Runner::is_declined_again(const Prepared& prepared, const Entrant& entrant) const {
+  const Contract contract = settings_for(prepared.job, entrant).contract;
+  const Outcome outcome = run_under(contract, *entrant.candidate, *prepared.put_off, {});
+  return outcome.kind == Outcome::Kind::unsupported && outcome.message == entrant.declined.at(prepared.job.op);
 }
 
 Replay Runner::replay_for(Prepared& prepared, Entrant& entrant, const TrialRecord& record,
@@ -184,7 +214,9 @@ void Runner::file_findings(Prepared& prepared, Entrant& entrant, const Judgement
 void Runner::suggest_forms(const Job& job, Entrant& entrant, const TrialRecord& record) {
   const bool has_failed = record.verdict == Verdict::diverged && record.divergences.front().call == plain_call_id;
   const bool is_users_loss = entrant.candidate->traits().is_users && !record.stored && spec(job.op).is_loss();
-  if (!has_failed || !is_users_loss || !entrant.probed.insert(job.op).second) return;
+  // Rounding can make a form seem to help in half precision.
+  const bool is_half = facts(job.dtype).bytes == 2;
+  if (!has_failed || !is_users_loss || is_half || !entrant.probed.insert(job.op).second) return;
   const Contract contract = settings_for(job, entrant).contract;
   Forms forms = find_missing_forms(*entrant.candidate, contract, job.op, job.dtype);
   if (forms.empty()) return;
@@ -197,6 +229,7 @@ bool Runner::finish(Prepared& prepared, Table& table) {
   for (const std::string& notice : prepared.job.notices) add_notice(notice);
   for (const std::string& spec : prepared.job.candidates) {
     Entrant& entrant = entrants_.at(spec);
+    if (prepared.put_off && !is_declined_again(prepared, entrant)) make_subject(prepared, *std::exchange(prepared.put_off, {}));
     Judged judged = prepared.judged.contains(spec) ? std::move(prepared.judged.at(spec)) : judge_one(prepared, entrant);
     find_triggers(prepared, entrant, judged);
     Judgement& judgement = judged.judgement;
@@ -204,6 +237,10 @@ bool Runner::finish(Prepared& prepared, Table& table) {
     TrialRecord& record = record_.trials.emplace_back(std::move(judgement.record));
     file_findings(prepared, entrant, judgement, record);
     table.add(record);
+    if (record.verdict == Verdict::unsupported)
+      entrant.declined[prepared.job.op] = record.note;
+    else
+      entrant.taken.insert(prepared.job.op);
     for (const std::string& notice : entrant.candidate->notices(settings_for(prepared.job, entrant).contract))
       add_notice(notice);
     suggest_forms(prepared.job, entrant, record);
@@ -232,7 +269,8 @@ void Runner::run(const std::function<std::optional<Job>()>& next, Table& table,
     const double bytes = job ? job->bytes(record_.emulated) : 0;
     const bool has_room = ahead.size() < most_ahead && bytes_ahead + bytes < memory;
     if (job && (ahead.empty() || has_room)) {
-      ahead.emplace_back(std::async(std::launch::async, &Runner::prepare, this, std::move(*job)), bytes);
+      const bool put_off = is_unlikely_to_be_taken(*job);
+      ahead.emplace_back(std::async(std::launch::async, &Runner::prepare, this, std::move(*job), put_off), bytes);
       bytes_ahead += bytes;
       job = next();
       continue;

@@ -29,10 +29,16 @@ class Runner {
     std::unique_ptr<ReplayFinder> replays;  ///< Null if the candidate keeps no state, or cannot be started anew.
     TriggerFinder triggers{};
     bool has_printed = false;
+    std::set<Op> taken{};
+    std::map<Op, std::string> declined{};  ///< With its latest reason.
     std::set<Op> probed{};  ///< The ops for which other forms have been tried.
   };
 
-  [[nodiscard]] Prepared prepare(Job job) const;
+  /// With `put_off` it makes only the problem, since most of the time goes into the reference.
+  [[nodiscard]] Prepared prepare(Job job, bool put_off) const;
+  void make_subject(Prepared& prepared, Problem problem) const;
+  [[nodiscard]] bool is_unlikely_to_be_taken(const Job& job) const;
+  [[nodiscard]] bool is_declined_again(const Prepared& prepared, const Entrant& entrant) const;
   [[nodiscard]] TrialSettings settings_for(const Job& job, const Entrant& entrant) const;
   [[nodiscard]] Judged judge_one(Prepared& prepared, const Entrant& entrant) const;
   void find_triggers(Prepared& prepared, Entrant& entrant, Judged& judged) const;

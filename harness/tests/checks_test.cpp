@@ -200,7 +200,7 @@ TEST_CASE("the summary claims nothing that a finding contradicts") {
   const TrialRecord by_batch = try_script([](const Scene& scene) {
     if (scene.problem.sizes().batch == 1) scene.add("loss", 0, 1);
   });
-  CHECK(outline(by_batch.divergences) == Lines{"batch/alone/depends_on_batch"});
+  CHECK(outline(by_batch.divergences) == Lines{"batch/alone/wrong_loss_right_gradient"});
   CHECK_THAT(summary_of(by_batch), !Catch::Matchers::Contains("batch-invariant"));
 
   const TrialRecord by_chance = try_script([](const Scene& scene) {
