@@ -190,6 +190,10 @@ void solve_simple(const Problem& problem, const Request& request, Answer& answer
   const NormalisedRows all_lm(problem[names::lm], 0, smoothed ? sizes.batch * positions : 0);
   const NormalisedRows unigram = smoothed ? unigram_of(all_lm) : NormalisedRows();
 
+  // The unigram's part is added last and may cancel the rest, so only their sum is rounded.
+  const bool adds_unigram = smoothed && unigram.valid && request.gradient;
+  if (adds_unigram) answer.outputs.at(names::grad_lm) = Tensor(Dtype::float64, problem[names::lm].shape());
+
   std::vector<std::optional<Pending>> pending(sizes.batch);
   for_each_sequence(problem, [&](Index b) {
     Sequence sequence(problem, request, answer, b);
@@ -201,11 +205,12 @@ void solve_simple(const Problem& problem, const Request& request, Answer& answer
     write_rows(sequence, names::grad_lm, pending[b]->lm, sequence.grad_loss);
     pending[b]->lm = {};  // Frees its memory: only the unigram's terms are needed later.
   });
-  if (!smoothed || !unigram.valid || !request.gradient) return;
+  if (!adds_unigram) return;
   add_unigram_gradient(sum_unigram_terms(problem, pending), all_lm, unigram, answer);
   // Through the unigram, every row of `lm` has a part in an unresolved sequence's gradient.
   Tensor& grad_lm = answer.outputs.at(names::grad_lm);
   if (std::ranges::count(answer.unresolved, 1) > 0) grad_lm.fill(0, grad_lm.size(), std::nan(""));
+  grad_lm = grad_lm.as(request.gradient_dtype);
 }
 
 }  // namespace losscheck::reference
