@@ -62,6 +62,8 @@ struct ArraySpec {
   /// For integers that the whole batch shares: what a case gets unless it says otherwise, and what fuzzing draws from.
   std::vector<double> usual_values{};
   std::vector<std::vector<double>> fuzz_values{};
+  /// Others that are crossed with every feature. Each must leave a path through any number of frames.
+  std::vector<std::vector<double>> crossed_values{};
 
   [[nodiscard]] Shape shape(const Sizes& sizes) const { return shape_of(axes, sizes); }
   /// The dtype that a candidate exchanges this array in, for a problem in `real`.

@@ -51,6 +51,8 @@ struct OptionSpec {
   std::string shared_input{};  ///< An input whose every row, padding included, then bears on every sequence.
   std::vector<Scalar> fuzz_values{};
   double fuzz_chance = 0.25;
+  /// What it is set to where it is crossed with other features; `fuzz_values` if empty.
+  std::vector<Scalar> crossed_values{};
 
   [[nodiscard]] Scalar value_in(const Options& options) const;
   [[nodiscard]] bool is_changed_in(const Options& options) const;

@@ -8,6 +8,8 @@
 #include <set>
 
 #include "cases/files/toml_file.h"
+#include "cases/generate/crossed.h"
+#include "cases/generate/far_out.h"
 
 namespace losscheck {
 namespace {
@@ -92,14 +94,24 @@ std::map<std::string, Setter> make_setters() {
       to.recipe.*field = to_choice<Enum>(key, word(key, node), words);
     };
   };
+  const auto flag = [=](bool Recipe::*field) -> Setter {
+    return [=](Case& to, const auto& key, const auto& node) {
+      to.recipe.*field = to_choice<int>(key, word(key, node), {"0", "1"}) == 1;
+    };
+  };
   std::map<std::string, Setter> setters{
       {"name", [=](Case& to, const auto& key, const auto& node) { to.name = to.family = word(key, node); }},
       {"why", [=](Case& to, const auto& key, const auto& node) { to.why = word(key, node); }},
       {"suite", [=](Case& to, const auto& key, const auto& node) { to.suite = parse_suite(word(key, node)); }},
       {"op", [=](Case& to, const auto& key, const auto& node) { to.recipe.op = parse_op(word(key, node)); }},
-      {"weighted",
+      {"weighted", flag(&Recipe::weighted)},
+      {"frameless", flag(&Recipe::frameless)},
+      {"wandering", flag(&Recipe::wandering)},
+      {"seeds",
+       [](Case& to, const auto& key, const auto& node) { to.seeds = static_cast<int>(to_size(key, node, 1)); }},
+      {"checks",
        [=](Case& to, const auto& key, const auto& node) {
-         to.recipe.weighted = to_choice<int>(key, word(key, node), {"0", "1"}) == 1;
+         to.effort = to_choice<Effort>(key, word(key, node), {"by_size", "all", "answer"});
        }},
       {"dtypes",
        [=](Case& to, const std::string& key, const toml::node& node) {
@@ -117,9 +129,16 @@ std::map<std::string, Setter> make_setters() {
       {"offset", number(&Recipe::offset)},
       {"masked", number(&Recipe::masked)},
       {"mask_value", number(&Recipe::mask_value)},
-      {"values", choice(&Recipe::logits, {"random", "constant", "peaked", "trained", "opposed"})},
-      {"labels", choice(&Recipe::labels, {"random", "alternating", "equal"})},
-      {"lengths", choice(&Recipe::lengths, {"full", "ragged", "speech"})},
+      {"row_offset", number(&Recipe::row_offset)},
+      {"values",
+       choice(&Recipe::logits, {"random", "constant", "peaked", "trained", "opposed", "mismatched", "silent"})},
+      {"alignment", choice(&Recipe::alignment, {"even", "loose", "early", "late"})},
+      {"masks", choice(&Recipe::masks, {"scattered", "patches", "unused", "forced"})},
+      {"labels", choice(&Recipe::labels, {"random", "alternating", "equal", "seams", "extremes"})},
+      {"lengths", choice(&Recipe::lengths, {"full", "ragged", "speech", "uneven", "descending", "ascending", "crossed",
+                                            "tight", "edges", "thresholds"})},
+      {"weights", choice(&Recipe::weights, {"signs", "nonzero", "zeros", "scaled", "equal"})},
+      {"flaw", choice(&Recipe::flaw, {"none", "nan", "stray_nan", "inf", "blocked", "starved"})},
   };
   for (const char* key : {names::logits, names::am, names::lm, "row", names::grad_loss})
     setters[key] = array(Dtype::float64);
@@ -230,6 +249,12 @@ void add_cases(std::vector<Case>& cases, const std::vector<toml::table>& entries
   }
 }
 
+[[noreturn]] void refuse_unknown_case(const std::vector<Case>& cases, const std::string& pattern) {
+  std::set<std::string> others;
+  for (const Case& known : cases) others.insert(pattern.find('/') == std::string::npos ? known.family : known.name);
+  refuse_unknown("case", pattern, {others.begin(), others.end()});
+}
+
 }  // namespace
 
 Suite parse_suite(const std::string& name) { return to_choice<Suite>("suite", name, {"quick", "full", "stress"}); }
@@ -237,6 +262,9 @@ Suite parse_suite(const std::string& name) { return to_choice<Suite>("suite", na
 std::vector<Case> load_catalogue(const std::vector<std::filesystem::path>& files) {
   std::vector<Case> cases;
   add_cases(cases, toml_entries(built_in, "case"));
+  for (const auto family : {pair_cases, huge_loss_cases, far_out_cases, all_checks_cases, triple_cases}) {
+    for (const OpSpec& op : all_ops()) std::ranges::move(family(op), std::back_inserter(cases));
+  }
   for (const std::filesystem::path& file : files) {
     within(file, [&] {
       const std::vector<toml::table> entries = toml_file_entries(file, "case");
@@ -251,15 +279,13 @@ std::vector<Case> match_cases(const std::vector<Case>& cases, const std::vector<
   std::set<std::string> wanted;
   for (const std::string& pattern : patterns) {
     const bool exact = std::ranges::count(cases, pattern, &Case::name) > 0;
-    std::set<std::string> others;
     bool found = false;
     for (const Case& known : cases) {
-      others.insert(pattern.find('/') == std::string::npos ? known.family : known.name);
       if (exact ? known.name != pattern : fnmatch(pattern.c_str(), known.name.c_str(), FNM_LEADING_DIR) != 0) continue;
       wanted.insert(known.name);
       found = true;
     }
-    if (!found) refuse_unknown("case", pattern, {others.begin(), others.end()});
+    if (!found) refuse_unknown_case(cases, pattern);
   }
   std::vector<Case> matched;
   std::ranges::copy_if(cases, std::back_inserter(matched),

@@ -4,27 +4,13 @@
 #include <cmath>
 
 #include "cases/errors.h"
+#include "cases/generate/pace.h"
 #include "cases/generate/random.h"
-#include "cases/generate/recipe.h"
+#include "cases/generate/sequences.h"
 #include "cases/transform.h"
 
 namespace losscheck {
 namespace {
-
-enum Stream : std::uint32_t {
-  lengths_stream,
-  labels_stream,
-  alignment_stream,
-  windows_stream,
-  weights_stream,
-  first_array_stream
-};
-
-/// Integers that the whole batch shares: as the recipe gives them, or the op's usual ones.
-Tensor shared_integers(const Recipe& recipe, const ArraySpec& array) {
-  if (recipe.given.contains(array.name)) return recipe.given.at(array.name);
-  return Tensor::of(Dtype::int32, {std::ssize(array.usual_values)}, array.usual_values);
-}
 
 /// An input that is the gradient of one of the op's outputs, and as large.
 bool is_upstream_array(const ArraySpec& input) { return input.role == Role::data && !input.gradient_of.empty(); }
@@ -34,18 +20,15 @@ class Generator {
   Generator(const Recipe& recipe, std::uint64_t seed, Dtype dtype)
       : recipe_(recipe),
         sizes_(recipe.problem_sizes()),
-        seed_(seed),
+        pace_(recipe),
+        seed_(seed ^ recipe.salt),
         dtype_(dtype),
         problem_{recipe.op, recipe.options, {}} {}
 
   Problem run() {
-    draw_lengths();
-    draw_labels();
-    if (recipe_.weighted) draw_weights();
-    if (const ArraySpec* array = spec(recipe_.op).input_with(Axis::durations))
-      drawn_[array->name] = shared_integers(recipe_, *array);
-    for (const auto& [name, tensor] : recipe_.given) drawn_[name] = tensor;
     check_given();
+    drawn_ = draw_sequences(recipe_, seed_);
+    if (recipe_.flaw == Flaw::starved) starve();
     draw_alignments();
     if (!drawn_.contains(names::ranges)) draw_windows();
 
@@ -100,62 +83,54 @@ class Generator {
       refuse("am and lm must be given together");
   }
 
-  void draw_lengths() {
-    Tensor frames(Dtype::int32, {sizes_.batch});
-    Tensor symbols(Dtype::int32, {sizes_.batch});
-    Random random(seed_, lengths_stream);
-    const Index longest = random.between(0, sizes_.batch - 1);
-    for (Index b = 0; b < sizes_.batch; ++b) {
-      double frame_share = 1;
-      double symbol_share = 1;
-      if (recipe_.lengths == Lengths::ragged && b != longest) {
-        frame_share = 0.4 + 0.6 * random.uniform();
-        symbol_share = frame_share * random.uniform();
-      } else if (recipe_.lengths == Lengths::speech && b != longest) {
-        // Like read speech cut at pauses: most utterances near the cap, a tail of short ones, and a rate that varies.
-        frame_share = random.chance(0.25) ? 0.1 + 0.6 * random.uniform() : 0.68 + 0.28 * random.uniform();
-        symbol_share = std::clamp(frame_share * (0.9 + 0.12 * random.normal()), 0.0, 1.0);
-      }
-      frames.set(b, std::ceil(frame_share * static_cast<double>(sizes_.frames)));
-      symbols.set(b, std::round(symbol_share * static_cast<double>(sizes_.symbols)));
-    }
-    drawn_[names::input_lengths] = frames;
-    drawn_[names::target_lengths] = symbols;
+  [[nodiscard]] std::vector<Index> labels(Index b) const {
+    std::vector<Index> all(symbols(b));
+    for (Index u = 0; u < std::ssize(all); ++u) all[u] = label(b, u);
+    return all;
   }
+  [[nodiscard]] Index flawed_sequence() const { return std::min<Index>(1, sizes_.batch - 1); }
 
-  void draw_labels() {
-    Tensor targets(Dtype::int32, {sizes_.batch, sizes_.symbols});
-    Random random(seed_, labels_stream);
-    const Index choices = std::max<Index>(sizes_.classes - blanks().count, 1);
-    for (Index i = 0; i < targets.size(); ++i) {
-      Index choice = recipe_.labels == Labels::alternating ? i % sizes_.symbols % std::min<Index>(choices, 2) : 0;
-      // The last class is where a loop that stops early shows.
-      if (recipe_.labels == Labels::random) choice = random.chance(0.1) ? choices - 1 : random.between(0, choices - 1);
-      targets.set(i, static_cast<double>(blanks().other_class(choice)));
+  void starve() {
+    if (sizes_.batch == 0) return;
+    const Index too_few = std::min(pace_.fewest_frames(labels(flawed_sequence())) - 1, sizes_.frames);
+    if (too_few < 1) {
+      flaw_ = Flaw::blocked;
+      return;
     }
-    drawn_[names::targets] = targets;
-  }
-
-  void draw_weights() {
-    Tensor weights(Dtype::float64, {sizes_.batch});
-    Random random(seed_, weights_stream);
-    constexpr std::array signs{1, -1, 1, 0};
-    for (Index b = 0; b < sizes_.batch; ++b) {
-      const int sign = signs[b % signs.size()];
-      if (sign != 0) weights.set(b, sign * (0.25 + 2 * random.uniform()));
-    }
-    drawn_[names::grad_loss] = weights;
+    Tensor& lengths = drawn_.at(names::input_lengths);
+    lengths = lengths.clone();
+    lengths.set(flawed_sequence(), static_cast<double>(too_few));
   }
 
   /// Symbols come at an even pace, with jitter.
+  [[nodiscard]] std::vector<Index> even_emissions(Index b, Random& random) const {
+    std::vector<Index> emissions;
+    for (Index u = 0; u < symbols(b); ++u) {
+      const Index first = u * frames(b) / symbols(b);
+      emissions.push_back(random.between(first, std::max(first, (u + 1) * frames(b) / symbols(b) - 2)));
+    }
+    return emissions;
+  }
+
+  /// Each symbol comes as soon as it can, after a share of the frames that the target can spare.
+  [[nodiscard]] std::vector<Index> delayed_emissions(Index b, Random& random) const {
+    const std::vector<Index> target = labels(b);
+    const Index spare = std::max<Index>(frames(b) - pace_.fewest_frames(target), 0);
+    std::vector<Index> delays(target.size(), recipe_.alignment == Alignment::late ? spare : 0);
+    if (recipe_.alignment == Alignment::loose) std::ranges::generate(delays, [&] { return random.between(0, spare); });
+    std::ranges::sort(delays);
+    std::vector<Index> emissions = pace_.earliest_frames(target);
+    for (std::size_t u = 0; u < emissions.size(); ++u) emissions[u] += delays[u];
+    return emissions;
+  }
+
   void draw_alignments() {
     for (Index b = 0; b < sizes_.batch; ++b) {
       Random random(seed_, alignment_stream, b);
-      std::vector<Index>& emissions = emissions_.emplace_back();
-      for (Index u = 0; u < symbols(b); ++u) {
-        const Index first = u * frames(b) / symbols(b);
-        emissions.push_back(random.between(first, std::max(first, (u + 1) * frames(b) / symbols(b) - 2)));
-      }
+      emissions_.push_back(recipe_.alignment == Alignment::even ? even_emissions(b, random)
+                                                                : delayed_emissions(b, random));
+      std::vector<Index>& used = used_labels_.emplace_back(labels(b));
+      std::ranges::sort(used);
     }
   }
 
@@ -165,11 +140,12 @@ class Generator {
     std::vector<Index> starts;
     for (Index b = 0; b < sizes_.batch; ++b) {
       Random random(seed_, windows_stream, b);
-      const Index last = std::max<Index>(symbols(b) + 1 - sizes_.width, 0);
+      const Index reach = recipe_.wandering ? sizes_.symbols : symbols(b);
+      const Index last = std::max<Index>(reach + 1 - sizes_.width, 0);
       Index start = 0;
       for (Index t = 0; t < sizes_.frames; ++t) {
         const Index lowest = std::min(position(b, t + 1) - sizes_.width + 1, position(b, t));
-        start = std::clamp(random.between(lowest, position(b, t)), start, last);
+        start = std::clamp(random.between(lowest, position(b, t)), recipe_.wandering ? 0 : start, last);
         starts.push_back(start);
       }
     }
@@ -202,6 +178,111 @@ class Generator {
     return u < position(place.b, place.t + 1) ? label(place.b, u) : blank();
   }
 
+  /// The next class that is no blank, counted round the vocabulary.
+  [[nodiscard]] Index next_label(Index from) const {
+    const Index next = (from + 1) % sizes_.classes;
+    return blanks().contains(next) ? (blank() + 1) % sizes_.classes : next;
+  }
+  /// A label that no pattern masks and no flaw blocks, since a softmax of nothing but -inf has no meaning.
+  [[nodiscard]] Index spare_label(Index b) const {
+    const std::vector<Index>& used = used_labels_[b];
+    if (used.empty() || used.front() == used.back()) return next_label(label(b, 0));
+    return label(b, 0) == used.front() ? used.back() : used.front();
+  }
+
+  void add_peak(Place place, Random& random, std::vector<double>& row) const {
+    const Index favoured = favoured_class(place);
+    switch (recipe_.logits) {
+      case Logits::random:
+      case Logits::constant: break;
+      case Logits::peaked:
+      case Logits::opposed: row[favoured] += recipe_.margin; break;
+      case Logits::trained: {
+        const Index peak = random.chance(0.1) ? random.between(0, sizes_.classes - 1) : favoured;
+        row[peak] += recipe_.margin * (0.3 + random.uniform());
+        break;
+      }
+      case Logits::mismatched: row[favoured == blank() ? favoured : next_label(favoured)] += recipe_.margin; break;
+      case Logits::silent:
+        row[blank()] += recipe_.margin;
+        if (favoured != blank()) row[favoured] += recipe_.margin / 2;
+        break;
+    }
+  }
+
+  /// Whether the planted alignment, or the way back to it, may take class v of this row.
+  [[nodiscard]] bool is_on_alignment(Place place, Index v) const {
+    if (place.t < 0) return v == blank() || v == label(place.b, place.u);
+    const Index end = position(place.b, place.t + 1);
+    if (place.u >= 0) return v == (place.u < end ? label(place.b, place.u) : blank());
+    // The row serves every position of its frame.
+    const Index start = position(place.b, place.t);
+    for (Index u = start; u < end; ++u) {
+      if (v == label(place.b, u)) return true;
+    }
+    return v == blank() && (start == end || spec(recipe_.op).lattice.has_row_per_node);
+  }
+
+  [[nodiscard]] bool is_in_mask_pattern(Place place, Index v) const {
+    constexpr Index period = 3;
+    const Index step = place.t < 0 ? place.u : place.t;
+    const Index patch_width = std::max<Index>(sizes_.classes / 4, 1);
+    switch (recipe_.masks) {
+      case Masks::patches: return v != blank() && (v / patch_width + step / 2 + place.b) % period == 0;
+      case Masks::unused: return v != blank() && !std::ranges::binary_search(used_labels_[place.b], v);
+      case Masks::forced: return place.t >= 0 && (place.t + place.b) % period == 0;
+      case Masks::scattered: break;
+    }
+    return false;
+  }
+
+  void add_masks(Place place, Random& random, std::vector<double>& row) const {
+    if (recipe_.masks != Masks::scattered) {
+      const Index spare = spare_label(place.b);
+      for (Index v = 0; v < sizes_.classes; ++v) {
+        if (v != spare && is_in_mask_pattern(place, v) && !is_on_alignment(place, v)) row[v] = recipe_.mask_value;
+      }
+    }
+    if (recipe_.masked <= 0) return;
+    const Index favoured = favoured_class(place);
+    for (Index v = 0; v < sizes_.classes; ++v) {
+      if (random.chance(recipe_.masked) && v != favoured && v != blank()) row[v] = recipe_.mask_value;
+    }
+  }
+
+  /// The first input; but a stray NaN goes into the last one that is the sequence's own.
+  [[nodiscard]] const ArraySpec& flawed_input() const {
+    const std::vector<ArraySpec>& inputs = spec(recipe_.op).inputs;
+    if (flaw_ != Flaw::stray_nan) return inputs.front();
+    return *std::find_if(inputs.rbegin(), inputs.rend(), [&](const ArraySpec& array) {
+      return array.role == Role::data && !is_upstream_array(array) && !problem_.is_shared(array);
+    });
+  }
+
+  void block(Index b, std::vector<double>& row) const {
+    const bool has_spare_label = sizes_.classes > blanks().count + 1;
+    if (!has_spare_label) return;
+    if (symbols(b) > 0) {
+      row[label(b, 0)] = -HUGE_VAL;
+      return;
+    }
+    for (Index v = std::max<Index>(blanks().first(), 0); v <= blank(); ++v) row[v] = -HUGE_VAL;
+  }
+
+  void add_flaw(const ArraySpec& array, Place place, std::vector<double>& row) const {
+    const Index b = place.b;
+    if (flaw_ == Flaw::none || b != flawed_sequence() || &array != &flawed_input() || frames(b) == 0) return;
+    if (flaw_ == Flaw::blocked) return block(b, row);
+    const Index t = flaw_ == Flaw::stray_nan ? frames(b) - 1 : frames(b) / 2;
+    const Index u = position(b, t);
+    if ((place.t >= 0 && place.t != t) || (place.u >= 0 && place.u != u)) return;
+    const Index taken = u < position(b, t + 1) ? label(b, u) : blank();
+    const Index stray = std::ssize(row) > sizes_.classes ? sizes_.classes : next_label(taken);
+    if (flaw_ == Flaw::nan) row[taken] = std::nan("");
+    if (flaw_ == Flaw::inf) row[taken] = HUGE_VAL;
+    if (flaw_ == Flaw::stray_nan) row[stray] = std::nan("");
+  }
+
   void fill_logits(Place place, Random& random, std::vector<double>& row) const {
     if (recipe_.given.contains(names::am)) {
       for (Index v = 0; v < sizes_.classes; ++v) {
@@ -217,16 +298,12 @@ class Generator {
       value = (shaped ? value : 0) + recipe_.offset +
               (recipe_.logits == Logits::constant ? 0 : recipe_.scale * random.normal());
     }
-    const Index favoured = favoured_class(place);
-    if (recipe_.logits == Logits::peaked || recipe_.logits == Logits::opposed) row[favoured] += recipe_.margin;
-    if (recipe_.logits == Logits::trained) {
-      const Index peak = random.chance(0.1) ? random.between(0, sizes_.classes - 1) : favoured;
-      row[peak] += recipe_.margin * (0.3 + random.uniform());
+    if (recipe_.row_offset != 0) {
+      const double own_offset = recipe_.row_offset * (2 * random.uniform() - 1);
+      for (double& value : row) value += own_offset;
     }
-    if (recipe_.masked <= 0) return;
-    for (Index v = 0; v < sizes_.classes; ++v) {
-      if (random.chance(recipe_.masked) && v != favoured && v != blank()) row[v] = recipe_.mask_value;
-    }
+    add_peak(place, random, row);
+    add_masks(place, random, row);
   }
 
   /// A bump around the planted alignment, with noise.
@@ -255,6 +332,7 @@ class Generator {
           std::ranges::generate(values, [&] { return random.normal(); });
         else
           fill_logits(place, random, values);
+        if (array.axes.back() != Axis::positions) add_flaw(array, place, values);
         tensor.write(row * shape.back(), values);
       }
     });
@@ -263,19 +341,24 @@ class Generator {
 
   const Recipe& recipe_;
   Sizes sizes_;
+  Pace pace_;
   std::uint64_t seed_;
   Dtype dtype_;
   Problem problem_;
   Arrays drawn_;
-  std::vector<std::vector<Index>> emissions_;  ///< The frame of each symbol in the planted alignment.
+  std::vector<std::vector<Index>> emissions_;    ///< The frame of each symbol in the planted alignment.
+  std::vector<std::vector<Index>> used_labels_;  ///< Each sequence's labels, sorted.
+  Flaw flaw_ = recipe_.flaw;
 };
 
 }  // namespace
 
 bool Recipe::is_seeded() const {
-  const bool fixed_values =
-      (logits == Logits::constant && masked == 0) || given.contains(names::am) || given.contains(names::logits);
-  const bool fixed_labels = labels != Labels::random || given.contains(names::targets) || sizes.symbols == 0;
+  const bool follows_alignment = masks != Masks::scattered || flaw != Flaw::none;
+  const bool is_constant = logits == Logits::constant && masked == 0 && row_offset == 0 && !follows_alignment;
+  const bool fixed_values = is_constant || given.contains(names::am) || given.contains(names::logits);
+  const bool draws_labels = labels == Labels::random || labels == Labels::seams;
+  const bool fixed_labels = !draws_labels || given.contains(names::targets) || sizes.symbols == 0;
   const bool fixed_windows =
       !spec(op).takes(names::ranges) || given.contains(names::ranges) || sizes.width > sizes.symbols;
   return !fixed_values || !fixed_labels || !fixed_windows || lengths != Lengths::full || weighted ||

@@ -42,12 +42,43 @@ Tensor edge_lengths(Random& random, Index batch, Index padded) {
   return lengths;
 }
 
+/// One axis grows by a random factor, until the problem is large.
+void enlarge(Random& random, Recipe& recipe) {
+  constexpr double large_cost = 1e6;
+  constexpr Index longest_batch = 5000;
+  constexpr Index longest = 70'000;
+  const auto axis = random.pick<Index Sizes::*>({&Sizes::batch, &Sizes::frames, &Sizes::symbols, &Sizes::classes});
+  const Index limit = axis == &Sizes::batch ? longest_batch : longest;
+  Index& size = recipe.sizes.*axis;
+  while (2 * size < limit && problem_cost(recipe.op, recipe.problem_sizes()) < large_cost)
+    size += random.between(1, std::max<Index>(size, 1));
+  recipe.sizes.classes =
+      std::max(recipe.sizes.classes, spec(recipe.op).lattice.blank_count(recipe.problem_sizes()) + 1);
+}
+
+void add_structure(Random& random, Recipe& recipe) {
+  constexpr double often = 0.4;
+  constexpr double seldom = 0.15;
+  if (random.chance(seldom)) recipe.logits = random.pick<Logits>({Logits::mismatched, Logits::silent});
+  if (random.chance(often))
+    recipe.alignment = random.pick<Alignment>({Alignment::loose, Alignment::early, Alignment::late});
+  if (random.chance(seldom)) recipe.row_offset = 100;
+  if (random.chance(seldom)) recipe.masks = random.pick<Masks>({Masks::patches, Masks::unused, Masks::forced});
+  if (random.chance(often)) recipe.labels = random.pick<Labels>({Labels::seams, Labels::extremes});
+  if (random.chance(often)) recipe.weights = random.pick<Weights>({Weights::zeros, Weights::scaled, Weights::equal});
+  recipe.wandering = random.chance(seldom);
+  if (spec(recipe.op).is_loss() && random.chance(seldom))
+    recipe.flaw = random.pick<Flaw>({Flaw::nan, Flaw::stray_nan, Flaw::inf, Flaw::blocked, Flaw::starved});
+}
+
 }  // namespace
 
 Recipe random_recipe(std::uint64_t seed) {
   constexpr std::uint32_t recipe_stream = 1000;
   constexpr double largest_cost = 3e5;
+  constexpr double share_of_large = 0.02;
   Random random(seed, recipe_stream);
+  Random more(seed, recipe_stream + 1);
   Recipe recipe;
   recipe.op = random_op(random);
   const OpSpec& op = spec(recipe.op);
@@ -66,6 +97,7 @@ Recipe random_recipe(std::uint64_t seed) {
     sizes.classes = more_blanks + edge_size(random, sizes.symbols > 0 ? 2 : 1);
     sizes.width = random.chance(0.8) ? random.between(1, 5) : edge_size(random, 1);
   } while (problem_cost(recipe.op, recipe.problem_sizes()) > largest_cost);
+  if (more.chance(share_of_large)) enlarge(more, recipe);
 
   recipe.options.blank =
       random.pick<Index>({more_blanks, sizes.classes - 1, random.between(more_blanks, sizes.classes - 1)});
@@ -80,6 +112,7 @@ Recipe random_recipe(std::uint64_t seed) {
   recipe.weighted = random.chance(0.5);
   recipe.given[names::input_lengths] = edge_lengths(random, sizes.batch, sizes.frames);
   recipe.given[names::target_lengths] = edge_lengths(random, sizes.batch, sizes.symbols);
+  add_structure(more, recipe);
   return recipe;
 }
 

@@ -24,6 +24,7 @@ OpSpec rnnt_multi_blank() {
   ArraySpec jumps = integers(big_blank_durations, {durations});
   jumps.usual_values = {2, 4};
   jumps.fuzz_values = {{2, 4, 8}, {2}, {1}, {3, 3}, {7, 2}, {2, 50}};
+  jumps.crossed_values = {{3}, {5, 1, 40, 3, 3}};
   // The ordinary blank can take any path to the end, so a target needs the same frames as in RNN-T.
   Lattice lattice = transducer_lattice();
   lattice.blank_count = count_blanks;

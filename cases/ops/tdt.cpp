@@ -34,6 +34,7 @@ OpSpec tdt() {
   ArraySpec jumps = integers(names::durations, {durations});
   jumps.usual_values = {0, 1, 2, 4};
   jumps.fuzz_values = {{0, 1, 2, 3, 4}, {1}, {0}, {0, 1}, {1, 2}, {0, 2, 7}, {3, 50}};
+  jumps.crossed_values = {{1, 2, 3}, {0, 1}, {0, 1, 3, 7, 40}};
   return loss({.op = Op::tdt,
                .name = "tdt",
                .inputs = {logits, jumps},

@@ -104,7 +104,7 @@ TEST_CASE("half precision rounds to nearest even, and integers saturate") {
 TEST_CASE("a seed fixes a problem, and only seeded recipes depend on it") {
   for (const Case& entry : load_catalogue()) {
     const Recipe& recipe = entry.recipe;
-    if (problem_cost(recipe.op, recipe.problem_sizes()) > 1e4) continue;
+    if (problem_cost(recipe.op, recipe.problem_sizes()) > 1e4 || entry.family == "every_triple") continue;
     CAPTURE(entry.name);
     const auto bits = [&](std::uint64_t seed) { return fingerprint(generate(recipe, seed, Dtype::float64).inputs); };
     CHECK(bits(5) == bits(5));
