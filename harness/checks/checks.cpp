@@ -43,13 +43,15 @@ const std::vector<Check>& all_checks() {
        .run = check_accuracy,
        .applies = any_problem,
        .needs_calls = false,
-       .comes_first = true},
+       .comes_first = true,
+       .judges_answer = true},
       {.name = "invariants",
        .description = "the loss is not negative, gradient rows sum to zero, and padding gets exactly zero",
        .run = check_invariants,
        .applies = is_loss,
        .needs_calls = false,
-       .comes_first = true},
+       .comes_first = true,
+       .judges_answer = true},
       {.name = "repeatability",
        .description = "the same bits on a rerun, after other problems, and in a fresh process",
        .run = check_repeatability,
@@ -88,7 +90,8 @@ const std::vector<Check>& all_checks() {
       {.name = "pipeline",
        .description = "simple loss, ranges, gather and pruned loss, each on the last one's outputs, and their laws",
        .run = check_pipeline,
-       .applies = starts_pipeline},
+       .applies = starts_pipeline,
+       .judges_answer = true},
   };
   return table;
 }

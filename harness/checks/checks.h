@@ -15,7 +15,8 @@ struct Check {
   double largest_cost = HUGE_VAL;          ///< Past this it runs only when it is asked for by name.
   std::optional<Promise> needs_promise{};  ///< Likewise for a candidate that does not make this one.
   bool needs_calls = true;                 ///< It has nothing to say on the baseline alone, and so none on a dump.
-  bool comes_first = false;  ///< Beside a finding of its own, those of later checks are likely the same fault.
+  bool comes_first = false;    ///< Beside a finding of its own, those of later checks are likely the same fault.
+  bool judges_answer = false;  ///< It runs even on a case that asks for the least effort.
 };
 
 /// In the order in which they run.

@@ -111,10 +111,10 @@ const Call& Trial::baseline() {
   return baseline_.emplace(note_call(as_given, problem, &subject, conditions, ask_about(subject, conditions)));
 }
 
-void Trial::begin_check(const std::string& name, bool named, int round) {
+void Trial::begin_check(const std::string& name, bool at_any_size, int round) {
   history_ = {record_of(baseline())};
   check_ = name;
-  named_ = named;
+  at_any_size_ = at_any_size;
   round_ = round;
   if (settings.log != nullptr && round == 0) calls_before_check_ = settings.log->count();
 }
@@ -129,7 +129,7 @@ std::optional<Call> Trial::plain_call() {
 }
 
 bool Trial::affords(double largest_cost) {
-  if (named_ || subject.cost() <= largest_cost) return true;
+  if (at_any_size_ || subject.cost() <= largest_cost) return true;
   record.skipped[check_] = Skip::too_large;
   return false;
 }

@@ -69,8 +69,8 @@ class Trial {
 
   /// The plain call that every check starts from. Made once.
   const Call& baseline();
-  /// Starts run `round` of a check, counted from 0. A check that was `named` ignores its limits on size.
-  void begin_check(const std::string& name, bool named, int round);
+  /// Starts run `round` of a check, counted from 0. With `at_any_size` it ignores its limits on size.
+  void begin_check(const std::string& name, bool at_any_size, int round);
   [[nodiscard]] bool is_first_round() const { return round_ == 0; }
   /// True if the candidate has taken a call in this run of the check.
   [[nodiscard]] bool has_called() const { return history_.size() > 1; }
@@ -142,7 +142,7 @@ class Trial {
   std::optional<Call> baseline_;
   std::set<const Subject*> reported_;
   std::string check_;
-  bool named_ = false;
+  bool at_any_size_ = false;
   int round_ = 0;
   std::vector<CallRecord> history_;
   Index calls_before_baseline_ = 0;

@@ -77,6 +77,7 @@ int fuzz_command(const Arguments& arguments) {
     const auto recipe = std::make_shared<const Recipe>(random_recipe(seed));
     Job job = recipe_job(selection, fmt::format("fuzz/{}/{}", spec(recipe->op).name, seed), recipe, seed,
                          Random(seed).pick(dtypes));
+    job.checks.effort = Effort::all;
     job.selector = {"fuzz", "--count", "1", "--seed", std::to_string(seed)};
     return job;
   };

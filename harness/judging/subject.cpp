@@ -7,6 +7,21 @@
 #include "cases/transform.h"
 
 namespace losscheck {
+namespace {
+
+/// No symbols, no frame to spare, or windows that move back.
+bool has_edge(const Problem& problem, Index b) {
+  const Index frames = problem.frames(b);
+  if (problem.symbols(b) == 0 || frames <= problem.symbols(b)) return true;
+  const auto fewest_frames = spec(problem.op).lattice.fewest_frames;
+  if (fewest_frames != nullptr && frames <= fewest_frames(problem, b)) return true;
+  for (Index t = 1; t < frames; ++t) {
+    if (problem.window_start(b, t) < problem.window_start(b, t - 1)) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 Subject::Subject(Problem given, bool measure_rounding, bool float32_math)
     : problem(std::move(given)),
@@ -72,12 +87,13 @@ bool Subject::is_ordinary() const {
   constexpr double largest_ordinary = 30;
   const OpSpec& op = spec(problem.op);
   const Sizes sizes = problem.sizes();
-  const Index longest = std::max({sizes.batch, sizes.frames, sizes.symbols, sizes.classes});
+  const Index longest = std::max({sizes.batch, sizes.frames, sizes.symbols, sizes.classes, sizes.durations});
   const bool has_options = changed_options(problem.options).size() > op.required_options.size();
   if (has_options || longest > longest_ordinary || sizes.batch == 0 || facts(problem.dtype()).bytes == 2) return false;
   if (!has_finite_losses() || has_spare_padding(problem)) return false;
+  if (std::ranges::any_of(problem.durations(), [](Index frames) { return frames > longest_ordinary; })) return false;
   for (Index b = 0; b < sizes.batch; ++b) {
-    if (problem.symbols(b) == 0 || problem.frames(b) <= problem.symbols(b)) return false;
+    if (has_edge(problem, b) || std::abs(problem.grad_loss(b)) >= largest_ordinary) return false;
     for (const ArraySpec& array : op.inputs) {
       const auto is_moderate = [](double value) { return std::abs(value) < largest_ordinary; };
       if (array.role == Role::data && !std::ranges::all_of(slice_of(problem[array.name], b), is_moderate)) return false;

@@ -41,18 +41,20 @@ Job base_job(const Selection& selection, const std::string& name, std::uint64_t 
   return job;
 }
 
-int seeds_for(const Selection& selection, const Recipe& recipe) {
+int seeds_for(const Selection& selection, const Case& entry) {
+  const Recipe& recipe = entry.recipe;
   if (selection.seed || !recipe.is_seeded()) return 1;
   const bool is_small = problem_cost(recipe.op, recipe.problem_sizes()) <= small_cost;
-  return selection.seeds.value_or(is_small ? default_seeds : 1);
+  return selection.seeds.value_or(entry.seeds.value_or(is_small ? default_seeds : 1));
 }
 
 void add_case_jobs(const Selection& selection, const Case& entry, std::vector<Job>& jobs) {
   const auto recipe = std::make_shared<const Recipe>(entry.recipe);
-  const int seeds = seeds_for(selection, entry.recipe);
+  const int seeds = seeds_for(selection, entry);
   for (const Dtype dtype : dtypes_for(selection, entry.dtypes)) {
     for (int i = 0; i < seeds; ++i) {
       Job& job = jobs.emplace_back(recipe_job(selection, entry.name, recipe, selection.seed.value_or(i), dtype));
+      job.checks.effort = entry.effort;
       job.selector = {"--case", entry.name, "--seed", std::to_string(job.seed)};
       for (const std::filesystem::path& file : selection.catalogues)
         job.selector.insert(job.selector.end(), {"--catalogue", file});
@@ -65,7 +67,7 @@ void require_plannable(const Selection& selection, const std::vector<Case>& case
   constexpr Index most_problems = 1'000'000;
   Index problems = 0;
   for (const Case& entry : cases)
-    problems += seeds_for(selection, entry.recipe) * std::ssize(dtypes_for(selection, entry.dtypes));
+    problems += seeds_for(selection, entry) * std::ssize(dtypes_for(selection, entry.dtypes));
   if (problems > most_problems) {
     refuse("these cases, dtypes and --seeds make ", problems, " problems, and the limit for one run is ", most_problems,
            ", whatever its shards; choose fewer, or use verify fuzz");
@@ -120,6 +122,7 @@ std::vector<Job> stored_problem_jobs(const Selection& selection, const std::stri
   for (const Dtype dtype : dtypes_for(selection, own_dtypes)) {
     Job& job = jobs.emplace_back(file_job(selection, path, dump, dtype));
     job.input_hash = hash;
+    job.checks.effort = Effort::all;
     job.own_data = holds_own_data(document);
     job.selector.insert(job.selector.begin(), {"--input", path, "--seed", std::to_string(job.seed)});
     if (is_report(document)) job.notices.clear();
@@ -225,10 +228,13 @@ std::vector<Job> take_shard(const std::vector<Job>& jobs, int shard, int shards)
   const auto work = [&](std::size_t i) {
     constexpr double calls_when_small = 30;
     constexpr double calls_when_large = 8;
+    constexpr double calls_for_the_answer = 2;
     constexpr double cost_of_a_call = 2000;
     constexpr double most_work = 1e14;  // Sums of this cannot overflow.
     const double cost = jobs[i].cost();
-    const double calls = cost <= small_cost ? calls_when_small : calls_when_large;
+    const Effort effort = jobs[i].checks.effort;
+    double calls = cost <= small_cost || effort == Effort::all ? calls_when_small : calls_when_large;
+    if (effort == Effort::answer) calls = calls_for_the_answer;
     return static_cast<Index>(std::min(calls * (cost + cost_of_a_call), most_work));
   };
   std::vector<std::size_t> order(jobs.size());
@@ -261,7 +267,8 @@ void choose_fresh_processes(std::vector<Job>& jobs) {
   // Plain enough for any candidate to support, and long enough for an order of summation to matter.
   constexpr double ideal_cost = 15000;
   const auto distance = [](const Job& job) {
-    return std::tuple(job.has_options, job.dtype != Dtype::float32, std::abs(job.cost() - ideal_cost));
+    return std::tuple(job.checks.effort, job.has_options, job.dtype != Dtype::float32,
+                      std::abs(job.cost() - ideal_cost));
   };
   std::map<Op, Job*> chosen;
   for (Job& job : jobs) {

@@ -19,7 +19,8 @@ std::optional<Skip> reason_to_skip(const Check& check, const Trial& trial, const
   if (std::ranges::count(choice.without, check.name) > 0) return Skip::not_asked;
   if (!names.empty()) return std::ranges::count(names, check.name) > 0 ? std::nullopt : std::optional(Skip::not_asked);
   if (check.needs_promise && !trial.is_promised(*check.needs_promise)) return Skip::only_when_named;
-  if (trial.subject.cost() > check.largest_cost) return Skip::too_large;
+  if (choice.effort == Effort::answer && !check.judges_answer) return Skip::not_asked;
+  if (choice.effort != Effort::all && trial.subject.cost() > check.largest_cost) return Skip::too_large;
   return std::nullopt;
 }
 
@@ -35,9 +36,9 @@ void diagnose_from(Trial& trial, std::size_t first) {
 }
 
 /// Returns false if the baseline gave no answer, which every check needs.
-bool run_check(const Check& check, Trial& trial, bool named) {
+bool run_check(const Check& check, Trial& trial, bool at_any_size) {
   const std::size_t found_before = trial.flagged.size();
-  trial.begin_check(check.name, named, 0);
+  trial.begin_check(check.name, at_any_size, 0);
   if (!trial.require_answer(trial.baseline())) {
     trial.record.checks.push_back(check.name);
     return false;
@@ -49,7 +50,7 @@ bool run_check(const Check& check, Trial& trial, bool named) {
   }
   for (int round = 1; round < trial.settings.runs; ++round) {
     if (trial.flagged.size() > found_before && !trial.settings.all_runs) break;
-    trial.begin_check(check.name, named, round);
+    trial.begin_check(check.name, at_any_size, round);
     check.run(trial);
   }
   trial.record.checks.push_back(check.name);
@@ -67,7 +68,7 @@ void run_checks(Trial& trial, const CheckChoice& choice, bool with_diagnosis) {
       continue;
     }
     const std::size_t found_before = trial.flagged.size();
-    has_answer = run_check(check, trial, !choice.only.empty());
+    has_answer = run_check(check, trial, !choice.only.empty() || choice.effort == Effort::all);
     if (with_diagnosis) diagnose_from(trial, found_before);
   }
 }
@@ -94,8 +95,10 @@ std::string reason_for_no_pass(Trial& trial, bool has_only_nan) {
   const bool has_only_a_sum = answer.reduced_loss && answer.outputs.empty();
   if (has_only_a_sum && !std::isfinite(expected_sum(trial.subject, *answer.reduced_loss)))
     return "it holds only a reduced loss, which one sequence makes NaN or infinite whatever the others give";
-  if (const std::vector<Index>& deep = trial.subject.budget(trial.settings.tolerance).unresolved; !deep.empty())
-    return fmt::format("the masks of sequence {} are too deep for the reference to resolve a gradient", deep.front());
+  for (const Index deep : trial.subject.budget(trial.settings.tolerance).unresolved) {
+    if (trial.problem.grad_loss(deep) == 0 && trial.problem.keeps(Law::independent_sequences)) continue;
+    return fmt::format("the masks of sequence {} are too deep for the reference to resolve a gradient", deep);
+  }
   if (trial.inaccuracy) return describe(*trial.inaccuracy, "and rounding could explain that");
   if (trial.baseline_errors) return "";
   const Call& baseline = trial.baseline();

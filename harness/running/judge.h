@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cases/generate/catalogue.h"
 #include "harness/checks/checks.h"
 #include "reports/record.h"
 
@@ -14,6 +15,7 @@ struct Judgement {
 struct CheckChoice {
   std::vector<std::string> only{};  ///< Empty for the default ones.
   std::vector<std::string> without{};
+  Effort effort = Effort::by_size;  ///< It counts only where `only` is empty.
 };
 
 /// Runs the chosen checks, and gives the verdict. It does not throw: a failure of the machine cuts

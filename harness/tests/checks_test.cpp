@@ -42,6 +42,40 @@ TEST_CASE("a limit on size is noted, and naming the check lifts it") {
   CHECK(outline(named.divergences) == Lines{"layout/strided/only_with_layout:strided"});
 }
 
+TEST_CASE("a case's effort lifts the limits on size, or keeps to the answer") {
+  const auto record_under = [](const CheckChoice& choice) {
+    Subject subject(case_problem("frames/ctc/frames=1025"), true);
+    Scripted candidate(leave_alone);
+    Trial trial(subject, candidate, {});
+    return judge(trial, choice).record;
+  };
+  CHECK(record_under({.effort = Effort::all}).skipped ==
+        std::map<std::string, Skip>{{"bad_input", Skip::only_when_named}});
+  CHECK(record_under({.effort = Effort::answer}).checks == Lines{"accuracy", "invariants"});
+  CHECK(record_under({.only = {"layout"}, .effort = Effort::answer}).checks == Lines{"layout"});
+}
+
+TEST_CASE("in a crossed case the flaw spoils one sequence, and the others have a path") {
+  for (const Case& entry : match_cases(load_catalogue(), {"every_pair"})) {
+    const Recipe& recipe = entry.recipe;
+    if (!spec(recipe.op).is_loss() || recipe.sizes.symbols > 4) continue;
+    CAPTURE(entry.name);
+    const Subject subject(generate(recipe, 0, entry.dtypes.front()), false);
+    for (Index b = 0; b < recipe.sizes.batch; ++b) {
+      if (subject.problem.frames(b) == 0) continue;
+      CAPTURE(b);
+      const Flaw flaw = b == 1 ? recipe.flaw : Flaw::none;
+      const bool is_due_nan = flaw == Flaw::nan || flaw == Flaw::stray_nan || flaw == Flaw::inf;
+      const double loss = subject.expected().at("loss").get(b);
+      CHECK(std::isnan(loss) == is_due_nan);
+      if (is_due_nan) continue;
+      CHECK(subject.has_no_path(b) == (flaw != Flaw::none));
+      // No path needs a finite mask.
+      if (flaw == Flaw::none) CHECK(std::abs(loss) < 1e6);
+    }
+  }
+}
+
 TEST_CASE("a gradient that is missing from any call is no pass") {
   const TrialRecord trial = try_script([](const Scene& scene) {
     if (is_weighted(scene)) scene.outcome.outputs.erase("grad");
