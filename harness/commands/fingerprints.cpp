@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "cases/generate/crossed.h"
 #include "harness/commands/commands.h"
 
 namespace losscheck {
@@ -10,6 +11,29 @@ namespace {
 constexpr const char* recorded_fingerprints =
 #include "fingerprints.inc"
     ;
+
+struct Fingerprint {
+  std::string name;
+  std::string hash;
+};
+
+/// The pairs of one op share a line. The triples have none: they would add minutes, and no route of the kernels.
+std::vector<Fingerprint> take_fingerprints(Candidate& kernels, const Selection& selection) {
+  std::vector<Fingerprint> lines;
+  for (const Job& job : plan_jobs(selection)) {
+    if (job.name.starts_with(triple_family)) continue;
+    const Outcome outcome = kernels.run(job.make(), {});
+    if (outcome.kind != Outcome::Kind::computed) throw std::runtime_error(job.name + ": " + outcome.message);
+    const std::string hash = fingerprint(outcome.outputs);
+    const std::string name = job.name.starts_with(pair_family) ? fmt::format("{}/{}", pair_family, spec(job.op).name)
+                                                               : job.name + ":" + facts(job.dtype).name;
+    if (!lines.empty() && lines.back().name == name)
+      lines.back().hash = fingerprint_text(lines.back().hash + hash);
+    else
+      lines.push_back({name, hash});
+  }
+  return lines;
+}
 
 }  // namespace
 
@@ -26,11 +50,7 @@ int fingerprints_command(const Arguments& arguments) {
   std::string text;
   int same = 0;
   int different = 0;
-  for (const Job& job : plan_jobs(selection)) {
-    const Outcome outcome = kernels->run(job.make(), {});
-    if (outcome.kind != Outcome::Kind::computed) throw std::runtime_error(job.name + ": " + outcome.message);
-    const std::string name = job.name + ":" + facts(job.dtype).name;
-    const std::string hash = fingerprint(outcome.outputs);
+  for (const auto& [name, hash] : take_fingerprints(*kernels, selection)) {
     text += fmt::format("{} {}\n", hash, name);
     if (hash == recorded[name]) {
       ++same;

@@ -1,8 +1,11 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 
 #include "cases/errors.h"
+#include "cases/generate/crossed.h"
+#include "cases/generate/factors.h"
 #include "harness/candidates/built_in.h"
 #include "harness/commands/commands.h"
 #include "harness/running/environment.h"
@@ -26,6 +29,23 @@ void list_cases(const Selection& selection) {
   }
 }
 
+void list_coverage(const OpSpec& op) {
+  fmt::print("{}\n", op.name);
+  for (const Factor& factor : factors_of(op)) {
+    std::vector<std::string> words;
+    words.reserve(factor.levels.size());
+    for (const Level& level : factor.levels) words.push_back(level.word);
+    fmt::print("  {:<12} {}\n", factor.name, fmt::join(words, " "));
+  }
+  std::vector<std::string> switches;
+  for (const Level& level : switches_of(op)) switches.push_back(level.word);
+  fmt::print("  {:<12} {}\n", "switches", fmt::join(switches, " "));
+  const Coverage pairs = pair_coverage(op);
+  const Coverage triples = triple_coverage(op);
+  fmt::print("  {:<12} {} of {} pairs, in {} problems\n", "quick", pairs.met, pairs.due, pairs.problems);
+  fmt::print("  {:<12} {} of {} triples, in {} problems\n", "full", triples.met, triples.due, triples.problems);
+}
+
 void print_entries(const Environment& entries, int indent) {
   for (const auto& [name, value] : entries)
     fmt::print("{:{}}{:<{}} {}\n", "", indent, name, 22 - indent, printable(value));
@@ -35,6 +55,10 @@ void print_entries(const Environment& entries, int indent) {
 
 int list_command(const Arguments& arguments) {
   const auto wanted = [&](const char* what) { return arguments.paths.empty() || arguments.paths[0] == what; };
+  if (!arguments.paths.empty() && wanted("coverage")) {
+    fmt::print("Features that meet in --case every_pair and every_triple, with no switch on but those among them\n");
+    for (const OpSpec& op : all_ops()) list_coverage(op);
+  }
   if (wanted("cases")) list_cases(arguments.selection);
   if (wanted("checks")) {
     fmt::print("Checks (--check)\n");

@@ -259,9 +259,9 @@ class CommandLine {
 
   void add_tool_commands() {
     CLI::App& list = add_command("list", "Show the cases, checks and candidates", list_command);
-    list.add_option("WHAT", arguments_.paths, "Only this: cases, checks, contracts or candidates")
+    list.add_option("WHAT", arguments_.paths, "Only this: cases, checks, contracts or candidates; or coverage")
         ->expected(1)
-        ->check(CLI::IsMember({"cases", "checks", "contracts", "candidates"}));
+        ->check(CLI::IsMember({"cases", "checks", "contracts", "candidates", "coverage"}));
     add_cases(list);
 
     CLI::App& fuzz = add_command("fuzz", "Judge random problems, biased to edges", fuzz_command);
