@@ -66,11 +66,12 @@ Case with_symbols(Case entry, Index symbols, Index batch) {
                {.batch = batch, .frames = 4, .symbols = symbols, .classes = 5});
 }
 
-/// Half of each row's mass stays with the many, so that a softmax which drops some of them shows.
+/// About half of each row's mass stays with the many, so that a softmax which drops some of them shows.
 Case with_classes(Case entry, Index classes) {
   entry.recipe.labels = Labels::extremes;
   entry.recipe.lengths = Lengths::descending;
-  entry.recipe.margin = static_cast<double>(std::bit_width(static_cast<std::uint64_t>(classes))) * 0.7;
+  constexpr double nats_per_bit = 0.7;
+  entry.recipe.margin = nats_per_bit * static_cast<double>(std::bit_width(static_cast<std::uint64_t>(classes)));
   return sized(std::move(entry), fmt::format("classes={}", classes),
                {.batch = 3, .frames = 3, .symbols = 3, .classes = classes});
 }
@@ -157,7 +158,11 @@ class FarOut {
     } else {
       add(with_frames(base_, past_16_bits, 1));
     }
-    for (const Index symbols : {Index{1025}, past_two_blocks, past_four_blocks}) add(with_symbols(base_, symbols, 1));
+    // A wrong arc at the block's end carries little weight beside a confident alignment, and float32 could hide it.
+    Case exact = base_;
+    exact.dtypes.push_back(Dtype::float64);
+    add(with_symbols(exact, 1025, 1));
+    for (const Index symbols : {past_two_blocks, past_four_blocks}) add(with_symbols(base_, symbols, 1));
     add_to_full(with_symbols(base_, past_16_bits, 1));
     for (const Index batch : {Index{64}, past_two_blocks}) add(with_batch(base_, batch));
     add_to_full(with_batch(base_, past_16_bits));
@@ -187,6 +192,7 @@ class FarOut {
       // The alignment climbs through whole windows.
       entry.recipe.alignment = Alignment::early;
       const Index symbols = op_.is_loss() ? 2 * width + 5 : width + 20;
+      // An op that copies its rows takes a warp for each.
       if (width > past_8_bits && op_.outputs.front().role == Role::copy) entry.suite = Suite::full;
       add(sized(entry, fmt::format("width={}", width), {.batch = 2, .frames = 6, .symbols = symbols, .classes = 4}));
     }
@@ -231,7 +237,7 @@ class FarOut {
     for (const ArraySpec& input : op_.inputs)
       largest = std::max(largest, element_count(input.shape(entry.recipe.problem_sizes())));
     axis *= past_24_bits / largest + 1;
-    // Its cost is in its elements, which take less memory than as many cells.
+    // Its cost is in its elements, which take less memory than as many cells, so no limit applies.
     cases_.push_back(entry);
   }
 

@@ -49,7 +49,7 @@ def test_a_users_batch_gets_every_check(verify):
     logits = np.random.default_rng(0).normal(size=(2, 1500, 8))
     lengths = {"input_lengths": [1500, 900], "target_lengths": [2, 1]}
     np.savez("batch.npz", op="ctc", blank=0, logits=logits, targets=[[1, 2], [3, 3]], **lengths)
-    (trial,) = trials_of(verify, "--input batch.npz --candidate reference --dtype float64")
+    (trial,) = trials_of(verify, "--input batch.npz --candidate textbook --dtype float64")
     assert {"batch", "padding", "layout", "concurrency"} <= set(trial["checks"])
     assert "too_large" not in json.dumps(trial["skipped"])
 
