@@ -158,11 +158,12 @@ bool is_about_size(PatternId trigger) {
 
 Pattern best_pattern(const std::vector<Clue>& clues, const std::vector<std::size_t>& members) {
   Pattern best;
-  std::tuple<int, Index, bool, std::size_t> best_rank{-1, 0, false, 0};
+  std::tuple<int, bool, Index, std::size_t> best_rank{-1, false, 0, 0};
   for (const Pattern& claim : claims_of(clues, members)) {
     const Index support = support_for(claim, clues, members);
     const bool is_vague = claim.id == PatternId::constant_factor || claim.id == PatternId::differs_between_runs;
-    const std::tuple rank(weight_of(claim), support, !is_vague, claim.details.size());
+    const bool is_precise = !is_vague && 2 * support > std::ssize(members);
+    const std::tuple rank(weight_of(claim), is_precise, support, claim.details.size());
     if (rank <= best_rank || !is_borne_out(claim, clues, members)) continue;
     best = claim;
     best_rank = rank;

@@ -85,8 +85,9 @@ bool explains_by_chance(const Cell& one, const Cell& other) {
   if (!comes_and_goes || one.op != other.op) return false;
   if (other.manner == by_chance || other.has(PatternId::only_after_other_calls)) return true;
   const bool is_a_wrong_answer = one.pattern.id != PatternId::differs_between_runs;
-  return is_a_wrong_answer && sort_of(other.pattern.id) == PatternSort::circumstance &&
-         other.members.size() <= one.members.size();
+  const bool is_unexplained = other.manner.empty() && other.families.empty();
+  const bool is_circumstance = sort_of(other.pattern.id) == PatternSort::circumstance;
+  return is_a_wrong_answer && (is_unexplained || (is_circumstance && other.members.size() <= one.members.size()));
 }
 
 /// It need hold only one way round.

@@ -19,11 +19,12 @@ struct Ids<Verdict> {
 };
 
 /// Why a check that applies to a problem was left out, whole or in part.
-enum class Skip { not_asked, only_when_named, too_large, unsupported, no_answer, stored };
+enum class Skip { not_asked, only_when_named, too_large, unsupported, no_answer, stored, answer_only };
 template <>
 struct Ids<Skip> {
   static constexpr const char* noun = "reason for skipping";
-  static constexpr std::array ids{"not_asked", "only_when_named", "too_large", "unsupported", "no_answer", "stored"};
+  static constexpr std::array ids{"not_asked", "only_when_named", "too_large",  "unsupported",
+                                  "no_answer", "stored",          "answer_only"};
 };
 
 /// A finding without its arrays.

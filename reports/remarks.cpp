@@ -94,6 +94,7 @@ const char* explanation(Skip skip) {
     case Skip::too_large: return "on large problems, whole or in part, unless --check names them";
     case Skip::unsupported: return "as it takes none of their calls";
     case Skip::no_answer: return "where the plain call gave no answer";
+    case Skip::answer_only: return "on most generated cases, unless --check names them";
     case Skip::stored: return "as a dump cannot be called again";
   }
   return "";

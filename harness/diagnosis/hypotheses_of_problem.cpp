@@ -177,7 +177,9 @@ Guess floored(const Inspection& seen) {
     const std::vector<double> losses = loss.values();
     return reduced ? std::inner_product(losses.begin(), losses.end(), reduced->weights.begin(), 0.0) : losses[0];
   };
-  if (!(given < first_or_reduced(seen.expected.at(names::loss)))) return {};
+  // There are so many floors that one of them would fit any small error.
+  constexpr double least_share = 1e-3;
+  if (!(given < (1 - least_share) * first_or_reduced(seen.expected.at(names::loss)))) return {};
   const std::vector<double> floors = usual_floors();
   for (const bool added : {false, true}) {
     const auto is_too_low = [&](double floor) {

@@ -64,20 +64,22 @@ std::optional<Needs> TriggerFinder::recall(Experiment& experiment, const Likenes
   return std::nullopt;
 }
 
-// It must pass in a new process, and fail in another that has had the earlier calls. If it comes and goes, one such
-// pair could be chance.
+// A call that fails steadily here needs earlier calls if it passes in a new process. If it comes and goes, that could
+// be chance: then it must do so several times, and each time fail in another process that has had those calls.
 bool TriggerFinder::needs_earlier_calls(Trial& trial, const Call& call, const Finding& finding) {
   if (found_with_state_ >= enough_new_processes && found_without_state_ == 0) return true;
   if (!trial.settings.start_anew || (found_with_state_ == 0 && found_without_state_ >= enough_new_processes))
     return false;
-  const int rounds = sort_of(finding.diagnosis.pattern.id) == PatternSort::chance ? enough_new_processes : 1;
-  bool needs_state = true;
-  for (int round = 0; round < rounds && needs_state; ++round) {
-    needs_state =
-        !fails_anew(trial, call, finding, {}) && fails_anew(trial, call, finding, calls_before(trial, finding));
+  const bool comes_and_goes = sort_of(finding.diagnosis.pattern.id) == PatternSort::chance;
+  for (int round = 0; round < (comes_and_goes ? enough_new_processes : 2); ++round) {
+    if (fails_anew(trial, call, finding, {})) {
+      ++found_without_state_;
+      return false;
+    }
+    if (comes_and_goes && !fails_anew(trial, call, finding, calls_before(trial, finding))) return false;
   }
-  ++(needs_state ? found_with_state_ : found_without_state_);
-  return needs_state;
+  ++found_with_state_;
+  return true;
 }
 
 Needs TriggerFinder::search(Trial& trial, const Call& call, const Finding& finding) {
@@ -85,8 +87,7 @@ Needs TriggerFinder::search(Trial& trial, const Call& call, const Finding& findi
   constexpr int repeats = 12;
   constexpr int fewest_failures = 3;
   if (needs_earlier_calls(trial, call, finding)) {
-    return {.earlier_calls = true,
-            .experiment = "such a call passes in a new process, and fails there after the calls that came before it"};
+    return {.earlier_calls = true, .experiment = "such a call passes as the first of a new process"};
   }
   Experiment experiment(trial, call, finding, Clock::now() + longest_search);
   const bool recurs =

@@ -219,7 +219,8 @@ std::vector<Job> plan_jobs(const Selection& selection) {
   for (const std::string& path : selection.inputs)
     std::ranges::move(file_jobs(selection, path), std::back_inserter(jobs));
   std::erase_if(jobs, [&](const Job& job) { return !selection.takes(job.op); });
-  if (jobs.empty()) refuse("none of the problems asked for is of an op that --op names");
+  if (jobs.empty())
+    refuse("none of the problems asked for is of an op that --op names; verify list cases shows each case's ops");
   return jobs;
 }
 

@@ -19,7 +19,7 @@ std::optional<Skip> reason_to_skip(const Check& check, const Trial& trial, const
   if (std::ranges::count(choice.without, check.name) > 0) return Skip::not_asked;
   if (!names.empty()) return std::ranges::count(names, check.name) > 0 ? std::nullopt : std::optional(Skip::not_asked);
   if (check.needs_promise && !trial.is_promised(*check.needs_promise)) return Skip::only_when_named;
-  if (choice.effort == Effort::answer && !check.judges_answer) return Skip::not_asked;
+  if (choice.effort == Effort::answer && !check.judges_answer) return Skip::answer_only;
   if (choice.effort != Effort::all && trial.subject.cost() > check.largest_cost) return Skip::too_large;
   return std::nullopt;
 }

@@ -134,10 +134,16 @@ json WorkerCandidate::ask(const protocol::Request& request) {
   // By default a minute, plus time for a plain Python loop to get through the problems.
   constexpr double least_seconds = 60;
   constexpr double seconds_per_element = 1e-5;
+  constexpr double seconds_per_node = 2e-3;
+  constexpr double most_seconds_for_nodes = 240;
   constexpr double timing_patience = 10;
   double seconds = least_seconds;
-  for (const Problem& problem : request.problems)
-    seconds += seconds_per_element * problem_cost(problem.op, problem.sizes());
+  for (const Problem& problem : request.problems) {
+    const Sizes sizes = problem.sizes();
+    const auto nodes = static_cast<double>(sizes.batch) * static_cast<double>(sizes.frames * (sizes.symbols + 1));
+    seconds += seconds_per_element * problem_cost(problem.op, sizes);
+    seconds += std::min(seconds_per_node * nodes, most_seconds_for_nodes);
+  }
   seconds = placement_.timeout.value_or(seconds);
   if (request.timing_seconds > 0) seconds *= timing_patience;
 

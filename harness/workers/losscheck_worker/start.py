@@ -86,9 +86,8 @@ def main() -> None:
     except ModuleNotFoundError as error:
         name = (error.name or "").partition(".")[0]
         install = f"{sys.executable} -m pip install {PACKAGES.get(name, name)}"
-        refusal = {
-            "cannot_test": f"{spec} needs {name}, which is not installed. Choose another interpreter with --python, or run:\n  {install}"
-        }
+        advice = f"Choose another interpreter with --python, or run:\n  {install}"
+        refusal = {"cannot_test": f"{spec} needs {name}, which is not installed. {advice}"}
     except SyntaxError as error:
         refusal = {"cannot_test": f"{error.filename}: line {error.lineno}: {error.msg}"}
     except (Exception, SystemExit):
