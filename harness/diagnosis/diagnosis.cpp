@@ -26,7 +26,7 @@ hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) 
   if (!op.is_loss())
     return match(op.outputs.front().role == Role::integer ? PatternId::wrong_ranges : PatternId::wrong_gather);
   constexpr std::array order{// What needs no guess.
-                             unwritten, only_padding, overflowed, nan_off_paths, rounded_outputs, marginal,
+                             only_padding, overflowed, nan_off_paths, rounded_outputs, marginal,
                              // Mistakes that are named in full.
                              other_reduction, option_off, option_half_applied, option_on, options_swapped,
                              other_weights, gradient_terms, softmax_left_out, other_blank, other_lengths, zero_loss,

@@ -12,7 +12,6 @@ struct Evidence {
   Subject& subject;
   const Tolerance& tolerance;
   const Arrays& outputs;
-  int poison = 0;
   /// The candidate's outputs with its stages; empty if it has none to give.
   Arrays stages{};
   /// A dump may have this in place of the output `loss`.

@@ -101,6 +101,8 @@ Probe Experiment::judged(Probe probe, const Outcome& outcome, const Probe& befor
   return probe;
 }
 
+bool Experiment::is_right_now() { return judged({.subject = call_.subject}, ask(call_.problem), original()).is_right; }
+
 int Experiment::failures_in(int calls) {
   int failures = 0;
   for (int i = 0; i < calls; ++i) {

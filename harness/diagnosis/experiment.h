@@ -39,6 +39,8 @@ class Experiment {
 
   /// The finding itself, with no new call.
   [[nodiscard]] Probe original() const;
+  /// Whether a new call on the original problem is right.
+  [[nodiscard]] bool is_right_now();
   /// How many of so many new calls on the original problem fail.
   [[nodiscard]] int failures_in(int calls);
   /// `before` is the failing problem that `changed` was made from. `is_fit` can reject it before it is tried.

@@ -55,6 +55,21 @@ Feature one_frame() {
   return feature;
 }
 
+/// The blanks, the labels and the durations lose their masks, and the other classes keep theirs.
+Problem with_needed_classes(const Problem& problem) {
+  const Sizes sizes = problem.sizes();
+  std::vector<bool> is_needed(sizes.classes);
+  for (Index v = 0; v < sizes.classes; ++v) is_needed[v] = problem.blanks().contains(v);
+  for (Index b = 0; b < sizes.batch; ++b) {
+    for (const Index label : problem.labels(b)) is_needed[label] = true;
+  }
+  return with_values(problem, [&](std::span<double> row) {
+    for (Index v = 0; v < std::ssize(row); ++v) {
+      if (row[v] == -HUGE_VAL && (v >= sizes.classes || is_needed[v])) row[v] = 0;
+    }
+  });
+}
+
 Feature no_path() {
   const auto sequences = [](const Subject& subject) {
     std::vector<bool> flags(subject.problem.sizes().batch);
@@ -66,9 +81,8 @@ Feature no_path() {
   feature.without = "once there is a path";
   feature.removals = [by_frames = feature.removals](const Probe& probe) {
     Problems ways = by_frames(probe);
-    const auto unmasked = [](std::span<double> row) { std::ranges::replace(row, -HUGE_VAL, 0.0); };
     // Where more frames are not enough, the masks or the band are in the way.
-    Problem open = with_values(ways.front(), unmasked);
+    Problem open = with_needed_classes(ways.front());
     if (open.has_windows()) open = with_size(open, Axis::width, open.sizes().symbols + 1);
     ways.push_back(open);
     return ways;

@@ -18,7 +18,6 @@ using Guess = std::optional<Match>;
 [[nodiscard]] inline Match match(PatternId id, std::string evidence = "") { return {{id}, std::move(evidence)}; }
 
 // Where the wrong elements lie: hypotheses_of_place.cpp.
-Guess unwritten(const Inspection& seen);
 Guess only_padding(const Inspection& seen);
 Guess nan_off_paths(const Inspection& seen);
 Guess past_boundary(const Inspection& seen);

@@ -21,17 +21,6 @@ Guess boundary_on(Axis axis, Index lowest, Index length) {
 
 }  // namespace
 
-Guess unwritten(const Inspection& seen) {
-  const int poison = seen.evidence.poison;
-  if (poison == 0) return {};
-  // Arithmetic on NaN poison gives the same bytes again, so only in padding do they show that nothing was written.
-  const bool only_padding = seen.all_wrong_are(&Wrong::in_padding);
-  const bool untouched = seen.all_wrong_are(&Wrong::poisoned) && (poison != nan_poison || only_padding);
-  if (!untouched) return match(PatternId::depends_on_memory);
-  return match(PatternId::never_written,
-               only_padding ? "the padding still holds the poison" : "the wrong elements still hold the poison");
-}
-
 Guess only_padding(const Inspection& seen) {
   return seen.all_wrong_are(&Wrong::in_padding) ? match(PatternId::only_in_padding) : Guess();
 }
@@ -55,7 +44,8 @@ Guess nan_off_paths(const Inspection& seen) {
       for (Index i = 0; i < std::ssize(got); ++i) {
         if (!std::isnan(got[i]) || std::isnan(right[i])) continue;
         // No path goes through a row whose gradient is all 0, nor through a class whose own is.
-        const bool is_unreached = std::ranges::count(std::span(right).subspan(i - i % columns, columns), 0.0) == columns;
+        const bool is_unreached =
+            std::ranges::count(std::span(right).subspan(i - i % columns, columns), 0.0) == columns;
         if (nan == nan_before) starts_off_paths &= is_unreached;
         is_whole_rows &= is_unreached;
         ++nan;
@@ -70,7 +60,8 @@ Guess nan_off_paths(const Inspection& seen) {
                                                          : "the NaNs are in classes whose probability is 0");
   }
   if (!starts_off_paths) return {};
-  return match(PatternId::nan_from_unreached, "the first is at an unreachable node" + mask + ", and later nodes inherit it");
+  return match(PatternId::nan_from_unreached,
+               "the first is at an unreachable node" + mask + ", and later nodes inherit it");
 }
 
 Guess past_boundary(const Inspection& seen) {

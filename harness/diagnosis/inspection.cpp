@@ -13,17 +13,14 @@ namespace {
 Wrong count_wrong(const Evidence& evidence, const BadSequences& bad, const ArraySpec& array) {
   const Tensor& got = evidence.outputs.at(array.name);
   const std::vector<bool> is_padding = padding_mask(evidence.subject.problem, array);
-  const Index bytes = facts(got.dtype()).bytes;
   Wrong wrong{.lowest = got.shape(), .highest = Shape(got.shape().size())};
   for (const Index b : bad.all) {
     const std::vector<double> excess = evidence.excess(array.name, b);
     for (Index i = 0; i < std::ssize(excess); ++i) {
       if (excess[i] <= 1) continue;
       const Index flat = b * std::ssize(excess) + i;
-      const std::byte* element = got.data() + flat * bytes;
       ++wrong.count;
       if (is_padding[flat]) ++wrong.in_padding;
-      if (std::count(element, element + bytes, static_cast<std::byte>(evidence.poison)) == bytes) ++wrong.poisoned;
       if (std::isnan(got.get(flat))) ++wrong.nan;
       Index rest = flat;
       for (std::size_t axis = wrong.lowest.size(); axis-- > 0;) {
@@ -189,7 +186,8 @@ bool Inspection::explains(const std::string& output, const Tensor& predicted, do
     if (values.empty() || std::isnan(limits.front())) continue;
     // A prediction may be large where the right answer, and so its budget, is small.
     const double allowed = scale * std::ranges::max(limits);
-    double usual_size = scale * (output == names::loss ? std::max(1.0, std::abs(right[0])) : std::abs(sample.grad_loss(i)));
+    double usual_size =
+        scale * (output == names::loss ? std::max(1.0, std::abs(right[0])) : std::abs(sample.grad_loss(i)));
     if (usual_size == 0) usual_size = HUGE_VAL;
     for (std::size_t j = 0; j < values.size(); ++j) {
       fit.add(values[j], guesses[j], right[j], allowed * std::fmax(1, std::abs(guesses[j]) / usual_size));

@@ -8,7 +8,6 @@ namespace losscheck {
 struct Wrong {
   Index count = 0;
   Index in_padding = 0;
-  Index poisoned = 0;  ///< They still hold the bytes that their memory was filled with.
   Index nan = 0;
   Shape lowest;  ///< Along each axis, the lowest index of any, and the highest.
   Shape highest;

@@ -43,14 +43,12 @@ class Inquiry {
     conditions.stages = true;
     const Arrays again = repeat(conditions);
     const bool recurs = !is_right(trial_, subject_, again, found_.repeated);
-    const bool is_poisoned = call_.conditions.poison != 0;
-    const Arrays outputs = trial_.judged_outputs(subject_, call_.outputs(), is_poisoned ? Arrays() : found_.repeated);
+    const Arrays outputs = trial_.judged_outputs(subject_, call_.outputs(), found_.repeated);
     const bool is_steady = recurs && is_much_the_same(again);
     const std::optional<Pattern> pattern = pattern_of_calls(recurs, is_steady);
     Diagnosis diagnosis = diagnose({.subject = subject_,
                                     .tolerance = trial_.settings.tolerance,
                                     .outputs = outputs,
-                                    .poison = call_.conditions.poison,
                                     .stages = is_steady ? again : Arrays(),
                                     .largest_cost = largest_cost(pattern.has_value()),
                                     .errors_are_noise = [&] { return errors_are_noise(); }});
@@ -101,8 +99,10 @@ class Inquiry {
 
   /// Whether each wrong element of the first wrong output keeps the poison that it is given.
   bool keeps_poison() {
+    // These bytes make a number so small that to add anything to it changes them.
+    constexpr int faint_poison = 0x11;
     Conditions conditions = call_.conditions;
-    conditions.poison = huge_poison;
+    conditions.poison = faint_poison;
     const Arrays poisoned = repeat(conditions);
     if (!shape_fault(call_.problem, poisoned).empty()) return false;
     for (const ArraySpec& array : spec(call_.problem.op).outputs) {
@@ -116,7 +116,7 @@ class Inquiry {
             errors_over_budget(subject_, array.name, call_.outputs().at(array.name), b, trial_.settings.tolerance);
         for (Index i = 0; i < std::ssize(excess); ++i) {
           const std::byte* element = tensor.data() + (b * std::ssize(excess) + i) * bytes;
-          if (excess[i] > 1 && std::count(element, element + bytes, std::byte{huge_poison}) < bytes) return false;
+          if (excess[i] > 1 && std::count(element, element + bytes, std::byte{faint_poison}) < bytes) return false;
         }
       }
       return true;
@@ -130,9 +130,10 @@ class Inquiry {
     constexpr int plain_repeats_for_threads = 8;
     const Conditions& conditions = call_.conditions;
     const bool is_special = conditions.side_stream || conditions.graph || conditions.layout != Layout::dense;
-    // Under poison, the values say whether the memory was read or never written.
-    if (conditions.poison != 0)
-      return recurs || keeps_poison() ? std::nullopt : std::optional(Pattern{PatternId::intermittent});
+    if (conditions.poison != 0) {
+      if (keeps_poison()) return Pattern{PatternId::never_written};
+      return recurs && is_right_when_plain(1) ? call_.step.circumstance : Pattern{PatternId::intermittent};
+    }
     if (!is_special && (!is_steady || has_wrong_zeros()) && keeps_poison()) return Pattern{PatternId::never_written};
     // One call alone cannot repeat what went wrong beside other threads.
     if (!recurs && !conditions.side_stream) return Pattern{PatternId::intermittent};

@@ -30,7 +30,7 @@ bool fails_anew(const Trial& trial, const Call& call, const Finding& finding, co
   settings.log = nullptr;
   Trial fresh(*call.subject, *candidate, settings);
   for (const PastCall& past : earlier) fresh.ask(past.problem, past.conditions);
-  return Experiment(fresh, call, finding, Clock::time_point::max()).failures_in(1) > 0;
+  return !Experiment(fresh, call, finding, Clock::time_point::max()).is_right_now();
 }
 
 /// All that the candidate was asked before the call, as far as it is kept.

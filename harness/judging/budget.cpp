@@ -171,11 +171,11 @@ class Derivation {
     }
   }
 
-  /// Through the unigram, every sequence's rounding reaches every row of `lm`.
+  /// Through the unigram, every sequence's rounding reaches every row of `lm`, and so may its NaN.
   [[nodiscard]] SequenceBudget widest() const {
-    if (!budget_.unresolved.empty()) return {.relative = not_judged, .absolute = not_judged};
     SequenceBudget all;
     for (const SequenceBudget& one : sequences_) {
+      if (std::isnan(one.relative)) return one;
       all.relative = std::fmax(all.relative, one.relative);
       all.absolute = std::fmax(all.absolute, one.absolute);
     }

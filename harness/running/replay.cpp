@@ -54,8 +54,11 @@ class Search {
   }
 
  private:
-  [[nodiscard]] bool fails(Candidate& candidate) const {
-    Trial trial(subject_, candidate, settings_);
+  /// Each `attempt` has its own order of threads on the emulator, and the first has that of the finding.
+  [[nodiscard]] bool fails(Candidate& candidate, int attempt = 0) const {
+    TrialSettings settings = settings_;
+    settings.seed += attempt;
+    Trial trial(subject_, candidate, settings);
     const Judgement judgement = judge(trial, {.only = {finding_.check}}, false);
     return !judgement.findings.empty();
   }
@@ -78,8 +81,8 @@ class Search {
     int tries = 0;
     int failures = 0;
     while (tries < most_tries && failures < enough_failures) {
+      if (fails(*candidate, tries)) ++failures;
       ++tries;
-      if (fails(*candidate)) ++failures;
     }
     if (failures == 0) return std::nullopt;
     if (failures == tries) {

@@ -78,6 +78,15 @@ TEST_CASE("padding and infeasible sequences get no budget") {
   CHECK(allowed.get(11) == 0);
 }
 
+TEST_CASE("a NaN loss may reach all of the gradient that its batch shares") {
+  Problem problem = case_problem("options/rnnt_simple/am_only_scale=0.2");
+  problem.inputs.at("am").set(0, nan);
+  Subject subject(problem, true);
+  const Arrays& allowed = subject.budget({}).allowed;
+  CHECK(std::isnan(allowed.at("grad_lm").values().back()));
+  CHECK(std::isfinite(allowed.at("grad_am").values().back()));
+}
+
 TEST_CASE("ranges may follow the loser of a near tie, and nothing else") {
   const auto is_accepted = [](double lead, const std::vector<Index>& starts) {
     Subject subject(near_tie(lead), false);

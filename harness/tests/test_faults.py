@@ -63,8 +63,8 @@ TRUTH = {
     "length_unchecked": (None, "bad input_lengths"),
     "range_unchecked": (None, "bad ranges"),
     "launch_limit": (None, "an error on valid input"),
-    "short_shuffle": ("gradient", None),
-    "missing_barrier": ("loss", None),
+    "short_shuffle": ("gradient", "16 symbols"),
+    "missing_barrier": ("loss", "32 symbols|some runs|each run"),
     "race": (None, "differs between runs|some runs only"),
     "float_atomics": (None, "differs between runs"),
 }

@@ -110,4 +110,16 @@ TEST_CASE("shuffles and votes stay within a warp, and blocks run in a shuffled o
   CHECK_FALSE(std::is_sorted(order.begin() + 1, order.end()));
 }
 
+TEST_CASE("neighbouring seeds run two blocks in either order") {
+  const auto note_last = [](unsigned* last) { *last = blockIdx.x; };
+  std::set<unsigned> seen;
+  for (std::uint64_t schedule = 0; schedule < 8; ++schedule) {
+    unsigned last = 0;
+    emulator::set_schedule(schedule);
+    launch(+note_last, 2, 1, nullptr, &last);
+    seen.insert(last);
+  }
+  CHECK(seen.size() == 2);
+}
+
 }  // namespace losscheck::kernels::on_emulator
