@@ -199,7 +199,7 @@ Cause describe_cause(const std::vector<Clue>& clues, const std::vector<std::size
     cause.sentence = effect;
   } else {
     const bool is_general = cause.triggers == Triggers{{PatternId::any_input}};
-    cause.sentence = fmt::format("{}{}, and none of the usual mistakes fits", is_described ? effect : "wrong values",
+    cause.sentence = fmt::format("{}{}, and no usual mistake was found", is_described ? effect : "wrong values",
                                  is_general ? " even on plain inputs" : "");
   }
   return cause;

@@ -117,6 +117,12 @@ double limit_for(double error) {
   return std::strtod(fmt::format("1e{:.0f}", std::ceil(std::log10(error) + std::log10(least_room))).c_str(), nullptr);
 }
 
+std::string ids_in(const Cause& cause) {
+  std::string ids;
+  for (const Pattern& trigger : cause.triggers) ids += id_of(trigger) + " ";
+  return ids + id_of(cause.pattern);
+}
+
 /// An entry for one finding alone.
 KnownFailure entry_for(const Origin& origin, const Divergence& found, const std::string& reason,
                        const std::string& cause) {
@@ -211,7 +217,7 @@ std::vector<KnownFailure> renew_known_failures(const std::vector<KnownFailure>& 
   }
   std::map<const Divergence*, std::string> causes;
   for (const DivergenceGroup& group : group_divergences(run)) {
-    for (const auto& member : group.members) causes[member.second] = group.cause.sentence;
+    for (const auto& member : group.members) causes[member.second] = ids_in(group.cause);
   }
   std::vector<KnownFailure> entries = kept;
   for (const TrialRecord& trial : run.trials) {

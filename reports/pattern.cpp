@@ -90,7 +90,8 @@ constexpr std::array wordings{
     Wording{PatternId::past_size, "past_size", trigger, "only past {1} {0}"},
     Wording{PatternId::only_large_together, "only_large_together", trigger,
             "only when {0} and {1} are large together, as at {2} by {3}"},
-    Wording{PatternId::from_elements, "from_elements", trigger, "only large problems, whatever the axis: from about {} elements on"},
+    Wording{PatternId::from_elements, "from_elements", trigger,
+            "only large problems, whatever the axis: from about {} elements on"},
     Wording{PatternId::only_off_multiples, "only_off_multiples", trigger,
             "only when the number of {0} is no multiple of {1}"},
     Wording{PatternId::only_multiples, "only_multiples", trigger, "only when the number of {0} is a multiple of {1}"},
@@ -151,10 +152,12 @@ constexpr std::array wordings{
     Wording{PatternId::known_factor, "known_factor", mistake, "off by a constant factor, equal to {}"},
     Wording{PatternId::loss_scale, "loss_scale", mistake, "off by a constant factor of {}, as by a loss scale"},
     Wording{PatternId::constant_factor, "constant_factor", mistake, "off by a constant factor"},
-    Wording{PatternId::probability_doubled, "probability_doubled", mistake, "the loss is off by ln 2, as if the total probability were {}"},
+    Wording{PatternId::probability_doubled, "probability_doubled", mistake,
+            "the loss is off by ln 2, as if the total probability were {}"},
     Wording{PatternId::constant_offset, "constant_offset", mistake, "the loss is off by a constant"},
     Wording{PatternId::nan_off_paths, "nan_off_paths", mistake, "NaN where no path goes, and nowhere else"},
-    Wording{PatternId::nan_from_unreached, "nan_from_unreached", mistake, "NaN that starts at nodes which no path reaches"},
+    Wording{PatternId::nan_from_unreached, "nan_from_unreached", mistake,
+            "NaN that starts at nodes which no path reaches"},
     Wording{PatternId::only_as_precise_as, "only_as_precise_as", mistake, "only as precise as {}"},
     Wording{PatternId::half_precision_stage, "half_precision_stage", mistake,
             "rounding errors as large as half precision or TF32 gives in one stage"},
@@ -210,6 +213,8 @@ std::string words_for(const std::string& detail) {
       {"host_indices", "targets and lengths on the host"},
       {"far_indices", "targets and lengths on another device"},
       {"expanded_weights", "the upstream gradient of a sum: one number, expanded with a stride of 0"},
+      {"strided_inputs", "strided inputs and contiguous outputs"},
+      {"strided_outputs", "contiguous inputs and strided outputs"},
       {"in_place", "the gradient written over the logits"},
       {"target_length", "the target length"},
       {"batch_size", "the batch size"},
@@ -231,7 +236,8 @@ std::string words_for(const std::string& detail) {
       {"normalize=0", "normalize = 0"},
       {"width", "positions in a window"},
   };
-  if (detail.starts_with("1/")) return detail.ends_with("+1") ? "1 / (" + words_for(detail.substr(2)) + ")" : "1 / " + words_for(detail.substr(2));
+  if (detail.starts_with("1/"))
+    return detail.ends_with("+1") ? "1 / (" + words_for(detail.substr(2)) + ")" : "1 / " + words_for(detail.substr(2));
   if (phrases.contains(detail)) return phrases.at(detail);
   if (detail.ends_with("+1")) return words_for(detail.substr(0, detail.size() - 2)) + " plus 1";
   const Scalar value = parse_scalar(detail);

@@ -102,7 +102,7 @@ struct KnownFailure {
   std::string reason;
   std::string candidate{};
   FindingKind kind = FindingKind::wrong_value;
-  std::string cause{};  ///< For a person. It matches nothing.
+  std::string cause{};  ///< The ids of its heading. They keep entries apart, and match nothing.
   std::vector<Pattern> patterns{};
   std::set<std::string> calls{};
   std::optional<Symptoms> symptoms{};

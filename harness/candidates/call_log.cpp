@@ -16,8 +16,8 @@ PastCall to_past_call(const Document& document) {
   problem.attributes.erase("strides");
   problem.attributes.erase("poison");
   const double poison = document.number("poison");
-  if (poison != 0 && poison != nan_poison && poison != huge_poison)
-    refuse("poison is ", poison, "; expected 0, ", huge_poison, " or ", nan_poison);
+  if (poison != 0 && poison != nan_poison && poison != huge_poison && poison != faint_poison)
+    refuse("poison is ", poison, "; expected 0, ", faint_poison, ", ", huge_poison, " or ", nan_poison);
   return {to_dump(problem).problem,
           {.layout = parse_id<Layout>(document.text("strides", "dense")), .poison = static_cast<int>(poison)}};
 }

@@ -12,33 +12,38 @@ namespace losscheck {
 
 enum class Layout {
   dense,
-  time_major,    ///< Real arrays have their first two axes swapped in memory.
-  strided,       ///< Every array is a slice of a larger one.
-  unaligned,     ///< Every array starts one element past an aligned address.
-  wide_indices,  ///< Integers are int64.
-  host_indices,  ///< Integers stay on the host while the logits are on the device.
-  far_indices,   ///< Integers are on another device.
-  in_place,      ///< The gradient overwrites the logits.
+  time_major,        ///< Real arrays have their first two axes swapped in memory.
+  strided,           ///< Every array is a slice of a larger one.
+  unaligned,         ///< Every array starts one element past an aligned address.
+  wide_indices,      ///< Integers are int64.
+  host_indices,      ///< Integers stay on the host while the logits are on the device.
+  far_indices,       ///< Integers are on another device.
+  in_place,          ///< The gradient overwrites the logits.
   expanded_weights,  ///< grad_loss is one number with a stride of 0, as autograd passes it for a sum or a mean.
+  strided_inputs,    ///< These two are `strided` on one side, and `dense` on the other.
+  strided_outputs,
 };
+[[nodiscard]] inline bool has_gaps(Layout layout) {
+  return layout == Layout::strided || layout == Layout::strided_inputs || layout == Layout::strided_outputs;
+}
+[[nodiscard]] inline bool is_contiguous(Layout layout) { return layout != Layout::time_major && !has_gaps(layout); }
 /// True for the layouts that the promise `any_layout` covers: all that leave each array on its device, and apart.
 [[nodiscard]] inline bool is_about_strides_or_widths(Layout layout) {
-  return layout == Layout::time_major || layout == Layout::strided || layout == Layout::unaligned ||
-         layout == Layout::wide_indices;
-}
-[[nodiscard]] inline bool is_contiguous(Layout layout) {
-  return layout != Layout::time_major && layout != Layout::strided;
+  return !is_contiguous(layout) || layout == Layout::unaligned || layout == Layout::wide_indices;
 }
 template <>
 struct Ids<Layout> {
   static constexpr const char* noun = "layout";
-  static constexpr std::array ids{"dense",        "time_major",   "strided",     "unaligned",
-                                  "wide_indices", "host_indices", "far_indices", "in_place", "expanded_weights"};
+  static constexpr std::array ids{"dense",          "time_major",  "strided",  "unaligned",        "wide_indices",
+                                  "host_indices",   "far_indices", "in_place", "expanded_weights", "strided_inputs",
+                                  "strided_outputs"};
 };
 
 /// Bytes that outputs, workspaces and guard bands are filled with beforehand.
 constexpr int nan_poison = 0xff;
 constexpr int huge_poison = 0x7b;
+/// For a diagnosis: a number so small that to add anything to it changes its bytes.
+constexpr int faint_poison = 0x11;
 
 /// How a problem is put to a candidate. None of it may change the answer.
 struct Conditions {
@@ -100,8 +105,9 @@ class Candidate {
     std::vector<Contract> contracts{};  ///< Those that its code declares: one, or one for each op.
     bool reentrant = false;             ///< Keeps no state, so problems may go to it in any order, several at once.
     bool emulated = false;
-    bool is_users = false;  ///< A function, a plug-in or a dump: all of a command line's contract applies to it.
-    bool stored = false;    ///< It is a dump: one answer to one problem.
+    bool makes_outputs = false;  ///< It is given no memory for them.
+    bool is_users = false;       ///< A function, a plug-in or a dump: all of a command line's contract applies to it.
+    bool stored = false;         ///< It is a dump: one answer to one problem.
     std::map<std::string, Dtype> saved_in_half{};  ///< A dump's outputs that were narrowed when it was saved.
     std::string version{};                         ///< A hash of its code, unless that is part of this program.
     std::vector<std::string> files{};              ///< Those that its code was read from.

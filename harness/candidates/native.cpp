@@ -8,10 +8,17 @@
 namespace losscheck {
 namespace {
 
+/// The conditions for the inputs, or for the outputs.
+Conditions for_side(Conditions conditions, bool inputs) {
+  if (conditions.layout == Layout::strided_inputs) conditions.layout = inputs ? Layout::strided : Layout::dense;
+  if (conditions.layout == Layout::strided_outputs) conditions.layout = inputs ? Layout::dense : Layout::strided;
+  return conditions;
+}
+
 /// Collects the outputs, and under poison notes any write outside them.
 Outcome collect(const StagedCall& call) {
   Outcome outcome;
-  const bool inspect = call.conditions.poison != 0 || call.conditions.layout == Layout::strided;
+  const bool inspect = call.conditions.poison != 0 || has_gaps(call.conditions.layout);
   for (const auto& [name, buffer] : call.buffers) {
     const bool is_input = call.inputs.contains(name);
     const bool is_output = !is_input && spec(call.problem.op).find(name) != nullptr;
@@ -65,7 +72,8 @@ StagedCall NativeCandidate::stage(const Problem& problem, const Conditions& cond
       device_->enter(conditions.schedule);
       continue;
     }
-    add(name, on_host ? nullptr : device_.get(), tensor.dtype(), tensor.shape(), conditions).upload(tensor);
+    add(name, on_host ? nullptr : device_.get(), tensor.dtype(), tensor.shape(), for_side(conditions, true))
+        .upload(tensor);
   }
   for (const ArraySpec& array : spec(problem.op).outputs) {
     const bool is_extra = array.role == Role::occupancy || array.role == Role::stage;
@@ -77,7 +85,7 @@ StagedCall NativeCandidate::stage(const Problem& problem, const Conditions& cond
     Shape shape = array.shape(sizes);
     if (has_frames_first(array, conditions.contract)) std::swap(shape[0], shape[1]);
     add(array.name, device_.get(), array.dtype(problem.dtype()), shape,
-        is_extra || array.role == Role::loss ? dense : conditions);
+        is_extra || array.role == Role::loss ? dense : for_side(conditions, false));
   }
   if (has_status_) add("status", device_.get(), Dtype::int32, {sizes.batch}, dense);
   add("workspace", device_.get(), Dtype::int32, {static_cast<Index>(workspace_bytes(call) + 3) / 4}, dense);

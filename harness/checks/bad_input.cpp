@@ -25,6 +25,7 @@ void add_bad_labels(const Problem& problem, std::vector<Mutation>& all) {
     if (problem.symbols(b) == 0) continue;
     const Index last = b * sizes.symbols + problem.symbols(b) - 1;
     all.push_back({"label_too_large", names::targets, b, last, sizes.classes});
+    all.push_back({"label_huge", names::targets, b, last, longest_axis});
     all.push_back({"label_negative", names::targets, b, last, -1});
     all.push_back({"label_is_blank", names::targets, b, last, blanks.last});
     if (blanks.count > 1) all.push_back({"label_is_other_blank", names::targets, b, last, blanks.first()});
@@ -48,6 +49,9 @@ std::vector<Mutation> mutations(const Problem& problem) {
     all.push_back({"range_too_high", names::ranges, 0, last_frame, sizes.symbols + 3, sizes.width});
     all.push_back({"range_negative", names::ranges, 0, last_frame, -1, sizes.width});
     if (sizes.width > 1) all.push_back({"range_not_consecutive", names::ranges, 0, 1, problem.window_start(0, 0)});
+    const Index past_window = problem.window_start(0, 0) + sizes.width;
+    if (sizes.width > 1 && past_window <= sizes.symbols)
+      all.push_back({"range_skips", names::ranges, 0, sizes.width - 1, past_window});
   }
   if (const ArraySpec* array = spec(problem.op).input_with(Axis::durations))
     all.push_back({"duration_negative", array->name, 0, 0, -1});
@@ -81,6 +85,15 @@ void try_mutation(Trial& trial, const Mutation& mutation) {
   // Our kernels set a status, and promise a NaN loss with it.
   const double value = loss->second.get(mutation.sequence);
   if (!std::isnan(value)) flag(fmt::format("it gave no error, and a loss of {:.9g}", value));
+  const auto earlier = trial.baseline().outputs().find(names::loss);
+  if (refused || earlier->second.size() != loss->second.size()) return;
+  const Tensor& allowed = trial.subject.budget(trial.settings.tolerance).allowed.at(names::loss);
+  for (Index b = 0; b < loss->second.size(); ++b) {
+    const double other = loss->second.get(b);
+    if (b == mutation.sequence || !(std::abs(other - earlier->second.get(b)) > 2 * allowed.get(b))) continue;
+    flag(fmt::format("it gave no error, and the loss of sequence {} changed to {:.9g}", b, other));
+    return;
+  }
 }
 
 }  // namespace

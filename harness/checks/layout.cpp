@@ -52,6 +52,9 @@ bool is_deliberate_refusal(const Call& call) {
 void check_layout(Trial& trial) {
   for (const Layout layout : all_values<Layout>()) {
     if (layout == Layout::dense || (trial.assumes(Assumption::contiguous) && !is_contiguous(layout))) continue;
+    // A Python function makes its own outputs.
+    const bool is_one_sided = layout == Layout::strided_inputs || layout == Layout::strided_outputs;
+    if (is_one_sided && trial.candidate.traits().makes_outputs) continue;
     const Pattern circumstance{PatternId::only_with_layout, {id_of(layout)}};
     const Step step{id_of(layout), "with " + details_of(circumstance), circumstance};
     const auto call = trial.attempt(step, trial.problem, &trial.subject, {.layout = layout});

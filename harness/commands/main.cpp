@@ -164,6 +164,9 @@ class CommandLine {
     app.add_option("--out", arguments_.run.out, "The folder for reports (default: divergences)")->type_name("DIR");
     app.add_option("--max-report-mib", arguments_.run.max_report_mib, "Keep a report's arrays below this (default: 64)")
         ->check(real_range(0.0, 1e6));
+    app.add_option("--search-seconds", arguments_.run.search_seconds,
+                   "Time for experiments on what sets a candidate's faults off (default: 90)")
+        ->check(real_range(0.0, 1e6));
     app.add_option("--known", arguments_.run.known, "A TOML file of accepted failures")->type_name("FILE");
     add_budget(app);
     add_results(app);

@@ -14,8 +14,8 @@ namespace {
 PatternId which_outputs(const Inspection& seen) {
   const bool is_gradient_wrong = !seen.wrong_gradients().empty();
   if (seen.is_loss_wrong() && is_gradient_wrong) return PatternId::wrong_loss_and_gradient;
-  if (seen.is_loss_wrong() && seen.has_gradient()) return PatternId::wrong_loss_right_gradient;
-  if (seen.is_loss_wrong()) return seen.evidence.reduced_loss ? PatternId::wrong_reduced_loss : PatternId::wrong_loss;
+  if (seen.is_loss_wrong() && seen.evidence.reduced_loss) return PatternId::wrong_reduced_loss;
+  if (seen.is_loss_wrong()) return seen.has_gradient() ? PatternId::wrong_loss_right_gradient : PatternId::wrong_loss;
   if (!is_gradient_wrong) return PatternId::wrong_occupancies;
   return seen.has_loss() ? PatternId::right_loss_wrong_gradient : PatternId::wrong_gradient;
 }

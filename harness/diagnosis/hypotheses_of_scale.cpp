@@ -49,7 +49,7 @@ std::string factor_evidence(const Inspection& seen, double factor) {
                      scaled_outputs(seen).size() > 1 ? "are" : "is", factor);
 }
 
-/// What a sequence's outputs may have been multiplied or divided by.
+/// What a sequence's outputs may have been multiplied or divided by, the most usual first.
 std::vector<std::pair<std::string, double>> quantities_of(const Inspection& seen, Index b) {
   const Problem& problem = seen.problem;
   const Sizes& sizes = seen.sizes;
@@ -177,6 +177,7 @@ Guess gradient_terms(const Inspection& seen) {
 
 Guess named_factor(const Inspection& seen) {
   constexpr std::size_t most_named = 3;
+  constexpr std::size_t most_usual = 4;
   std::vector<std::vector<std::pair<std::string, double>>> quantities;
   for (const Index b : seen.sampled) quantities.push_back(quantities_of(seen, b));
   Guess found;
@@ -185,6 +186,11 @@ Guess named_factor(const Inspection& seen) {
       Factors factors;
       for (const auto& of_sequence : quantities)
         factors.push_back(inverse ? 1 / of_sequence[which].second : of_sequence[which].second);
+      // Some length or other is always 2 or 3.
+      const auto is_small = [&](const auto& of_sequence) {
+        return of_sequence[which].second == 2 || of_sequence[which].second == 3;
+      };
+      if (which >= most_usual && std::ranges::all_of(quantities, is_small)) continue;
       if (!explains_by_factors(seen, factors)) continue;
       if (!found) found = match(PatternId::known_factor, factor_evidence(seen, factors[0]));
       std::vector<std::string>& named = found->pattern.details;
@@ -231,7 +237,8 @@ Guess constant_offset(const Inspection& seen) {
   const auto fits = [&](double offset) {
     std::vector<double> losses = seen.expected.at(names::loss).values();
     for (double& loss : losses) loss += offset;
-    return std::isfinite(offset) && seen.explains(names::loss, Tensor::of(Dtype::float64, {std::ssize(losses)}, losses));
+    return std::isfinite(offset) &&
+           seen.explains(names::loss, Tensor::of(Dtype::float64, {std::ssize(losses)}, losses));
   };
   const double offset = seen.got.at(names::loss).get(0) - seen.expected.at(names::loss).get(0);
   if (!std::isfinite(offset)) return {};
@@ -240,7 +247,8 @@ Guess constant_offset(const Inspection& seen) {
   // Far enough from the budget that two errors do not agree by chance.
   constexpr double many_budgets = 1000;
   const bool is_clear = seen.evidence.excess(names::loss, seen.sampled[0])[0] > many_budgets;
-  const bool has_several = seen.sampled.size() > 1 && seen.got.at(names::loss).get(0) != seen.got.at(names::loss).get(1);
+  const bool has_several =
+      seen.sampled.size() > 1 && seen.got.at(names::loss).get(0) != seen.got.at(names::loss).get(1);
   if (!is_clear || !has_several || !fits(offset)) return {};
   return match(PatternId::constant_offset, fmt::format("it is the reference {:+.6g}", offset));
 }

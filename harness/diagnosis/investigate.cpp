@@ -99,8 +99,6 @@ class Inquiry {
 
   /// Whether each wrong element of the first wrong output keeps the poison that it is given.
   bool keeps_poison() {
-    // These bytes make a number so small that to add anything to it changes them.
-    constexpr int faint_poison = 0x11;
     Conditions conditions = call_.conditions;
     conditions.poison = faint_poison;
     const Arrays poisoned = repeat(conditions);

@@ -43,8 +43,12 @@ class Recovery {
           return fmt::format("in frame {}, the classes that no arc uses are not in proportion to their softmax", t);
       }
       if (std::abs(crossing_ - 1) > slack_) {
-        return fmt::format("the occupancies that the gradient implies sum to 1 {} {:.2g} in frame {}",
-                           crossing_ > 1 ? "+" : "-", std::abs(crossing_ - 1), t);
+        constexpr double visible = 1e-3;
+        const double miss = crossing_ - 1;
+        const std::string sum = std::abs(miss) > visible
+                                    ? fmt::format("{:.4g}", crossing_)
+                                    : fmt::format("1 {} {:.2g}", miss > 0 ? '+' : '-', std::abs(miss));
+        return fmt::format("the occupancies that the gradient implies sum to {} in frame {}", sum, t);
       }
     }
     return is_determined_ ? "the occupancies that the gradient implies sum to 1 in each frame, but are spread wrongly"

@@ -200,7 +200,8 @@ Feature SizeSearch::beyond(const Probe& failing, const Limit& limit, const std::
 }
 
 // `offset` is 1 where a kernel counts positions, and not symbols.
-std::optional<Feature> SizeSearch::off_multiples(const Probe& failing, Axis axis, Index offset, const std::vector<Feature>& needed) {
+std::optional<Feature> SizeSearch::off_multiples(const Probe& failing, Axis axis, Index offset,
+                                                 const std::vector<Feature>& needed) {
   const Index size = changeable_size(failing.problem(), axis) + offset;
   if (size == offset || size % block == 0) return std::nullopt;
   const Index multiple = (size / block + 1) * block;
@@ -210,11 +211,13 @@ std::optional<Feature> SizeSearch::off_multiples(const Probe& failing, Axis axis
     if (response_at(multiple + remainder) != Response::fails) return std::nullopt;
   }
   Index divisor = block;
-  while (divisor > 2 && size % (divisor / 2) != 0 && response_at(multiple + divisor / 2) == Response::passes) divisor /= 2;
+  while (divisor > 2 && size % (divisor / 2) != 0 && response_at(multiple + divisor / 2) == Response::passes)
+    divisor /= 2;
   if (response_at(multiple + divisor) != Response::passes) return std::nullopt;
   const std::string name = std::string(row_of(axis).name) + (offset == 0 ? "" : "+1");
   const auto rounded_up = [=](const Problem& problem) {
-    const Problem grown = with_size(problem, axis, ((size_along(problem, axis) + offset) / divisor + 1) * divisor - offset);
+    const Problem grown =
+        with_size(problem, axis, ((size_along(problem, axis) + offset) / divisor + 1) * divisor - offset);
     return axis == Axis::symbols ? with_frames_for_growth(problem, grown) : grown;
   };
   return of_size(
@@ -246,7 +249,8 @@ std::optional<Feature> SizeSearch::remainder(const Probe& failing, const std::ve
 }
 
 // If more of another axis makes up for less of this one, it has no limit of its own.
-std::optional<Feature> SizeSearch::together(const Probe& failing, const Limit& limit, const std::vector<Feature>& needed) {
+std::optional<Feature> SizeSearch::together(const Probe& failing, const Limit& limit,
+                                            const std::vector<Feature>& needed) {
   const Problem& problem = failing.problem();
   const auto is_fit = [&](const Subject& subject) {
     return subject.has_finite_losses() == failing.subject->has_finite_losses() &&
@@ -257,7 +261,8 @@ std::optional<Feature> SizeSearch::together(const Probe& failing, const Limit& l
     const Index size = size_along(problem, other);
     if (other == limit.axis || size == 0) continue;
     // Odd, so that a remainder which the failure needs stays.
-    const Problem traded = with_size(with_size(problem, other, 2 * size + 1), limit.axis, (limit.passing - limit.passing / 4 - 1) | 1);
+    const Problem traded =
+        with_size(with_size(problem, other, 2 * size + 1), limit.axis, (limit.passing - limit.passing / 4 - 1) | 1);
     if (experiment_.on(traded, failing, is_fit).fails()) axes.push_back(other);
   }
   if (axes.size() == 1) return std::nullopt;
@@ -278,8 +283,10 @@ std::optional<Feature> SizeSearch::together(const Probe& failing, const Limit& l
     return of_size({PatternId::from_elements, {std::to_string(elements)}}, "on a smaller problem", is_large, shrunk);
   }
   const Pattern trigger{PatternId::only_large_together,
-                        {row_of(axes[0]).name, row_of(axes[1]).name, std::to_string(limit.failing), std::to_string(size_along(problem, axes[1]))}};
-  return of_size(trigger, fmt::format("with fewer of either; their product is {}", fmt::group_digits(least)), is_large, shrunk);
+                        {row_of(axes[0]).name, row_of(axes[1]).name, std::to_string(limit.failing),
+                         std::to_string(size_along(problem, axes[1]))}};
+  return of_size(trigger, fmt::format("with fewer of either; their product is {}", fmt::group_digits(least)), is_large,
+                 shrunk);
 }
 
 void SizeSearch::sharpen_high_label(const Probe& failing, Feature& feature) {
@@ -304,6 +311,10 @@ void SizeSearch::add_needed_sizes(const Probe& failing, std::vector<Feature>& ne
   std::optional<Limit> largest;
   for (const SizedAxis& row : sized_axes) {
     const std::optional<Limit> limit = limit_along(failing, row.axis, needed);
+    // The sequence that has a needed feature may not be the one that it spoils.
+    if (!limit && row.axis == Axis::batch && failing.problem().sizes().batch > 1 &&
+        experiment_.on(select_sequences(failing.problem(), {failing.worst}), failing).passes())
+      needed.push_back(beside_other_sequences());
     if (!limit) continue;
     const bool is_a_pair = row.axis == Axis::batch && limit->passing == 1;
     needed.push_back(is_a_pair ? beside_other_sequences() : beyond(failing, *limit, needed));

@@ -10,7 +10,6 @@ using Clock = Experiment::Clock;
 using namespace std::chrono_literals;
 
 constexpr auto longest_search = 20s;
-constexpr auto longest_in_all = 90s;
 constexpr int most_searches_in_vain = 6;
 /// A new process can take many seconds to start. After this many have agreed, the next is taken to agree too.
 constexpr int enough_new_processes = 3;
@@ -103,11 +102,10 @@ void TriggerFinder::explain(Trial& trial, const Call& call, Finding& finding) {
   Experiment experiment(trial, call, finding, start + longest_search);
   std::optional<Needs> needs = recall(experiment, likeness, call.problem.op);
   const bool is_marginal = finding.diagnosis.pattern.id == PatternId::near_budget;
-  const bool may_search =
-      !is_marginal && time_searched_ < longest_in_all && searches_in_vain_[key] < most_searches_in_vain;
+  const bool may_search = !is_marginal && time_left_ > 0s && searches_in_vain_[key] < most_searches_in_vain;
   if (!needs && may_search) {
     needs = search(trial, call, finding);
-    time_searched_ += Clock::now() - start;
+    time_left_ -= Clock::now() - start;
     if (needs->any_input) general_[key] = *needs;
     if (!needs->features.empty()) known_[likeness].push_back(*needs);
     if (needs->triggers().empty()) ++searches_in_vain_[key];

@@ -10,6 +10,11 @@ namespace losscheck {
 /// triggers that earlier ones had.
 class TriggerFinder {
  public:
+  static constexpr double default_seconds = 90;
+
+  /// It starts no search once its searches have taken `seconds` in all.
+  explicit TriggerFinder(double seconds = default_seconds) : time_left_(seconds) {}
+
   /// Fills in the triggers of `finding`, which is about `call`. `trial` is on the same candidate, and only calls it.
   void explain(Trial& trial, const Call& call, Finding& finding);
 
@@ -26,7 +31,7 @@ class TriggerFinder {
   std::map<std::pair<Likeness, Op>, int> searches_in_vain_;
   int found_without_state_ = 0;
   int found_with_state_ = 0;
-  Experiment::Clock::duration time_searched_{};
+  std::chrono::duration<double> time_left_;
 };
 
 }  // namespace losscheck

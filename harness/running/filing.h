@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/candidates/placement.h"
+#include "harness/diagnosis/trigger_finder.h"
 #include "harness/running/job.h"
 #include "harness/running/judge.h"
 #include "reports/report.h"
@@ -13,6 +14,7 @@ struct RunOptions {
   bool fail_fast = false;
   std::filesystem::path out = "divergences";
   double max_report_mib = 64;
+  double search_seconds = TriggerFinder::default_seconds;
   std::string known;  ///< The file of known failures, if there is one.
 
   [[nodiscard]] Index max_report_bytes() const { return static_cast<Index>(max_report_mib * 0x1p20); }

@@ -130,11 +130,12 @@ Replay ReplayFinder::find(Subject& subject, const TrialSettings& settings, const
                           const Finding& finding) {
   constexpr double most_seconds = 30;
   const Diagnosis& diagnosis = finding.diagnosis;
-  std::string likeness = id_of(Pattern{diagnosis.pattern.id}) + manner_of(diagnosis.pattern, finding.message);
+  std::string likeness = manner_of(diagnosis.pattern, finding.message);
+  if (diagnosis.triggers.empty()) likeness += id_of(Pattern{diagnosis.pattern.id});
   for (const Pattern& trigger : diagnosis.triggers) likeness += " " + id_of(trigger);
-  const std::pair key(finding.check, likeness + " " + to_string(finding.excuse));
+  const std::pair key(finding.check, likeness);
   const auto precedent = precedents_.find(key);
-  // The summary shows one example of each cause. Only that is searched in full; the others borrow from it.
+  // Only the smallest example of each cause is searched in full; the others borrow from it.
   const bool is_example = precedent == precedents_.end() || example_rank(record) < precedent->second.rank;
   Calls needed_by_example;
   if (!is_example) {

@@ -11,8 +11,8 @@ class ReplayFinder {
  public:
   explicit ReplayFinder(Index most_bytes) : log(most_bytes) {}
 
-  /// Starting a process is slow, so most findings take the result of an earlier one with their check and pattern.
-  /// The one that the summary shows as the example is always tried.
+  /// Starting a process is slow, so most findings take the result of an earlier one with their check and triggers.
+  /// The smallest is always tried.
   [[nodiscard]] Replay find(Subject& subject, const TrialSettings& settings, const TrialRecord& record,
                             const Finding& finding);
 

@@ -40,6 +40,7 @@ void Runner::add_candidate(const std::string& spec, std::unique_ptr<Candidate> c
 
   Entrant& entrant = entrants_[spec];
   if (!traits.reentrant && start_anew) entrant.replays = std::make_unique<ReplayFinder>(options_.max_report_bytes());
+  entrant.triggers = TriggerFinder(options_.search_seconds);
   entrant.start_anew = std::move(start_anew);
   entrant.candidate = std::move(candidate);
 }
@@ -137,7 +138,8 @@ void Runner::make_subject(Prepared& prepared, Problem problem) const {
     return settings_for(prepared.job, entrants_.at(spec)).tolerance.kind != Tolerance::Kind::strict;
   };
   try {
-    prepared.subject = std::make_unique<Subject>(std::move(problem), std::ranges::any_of(prepared.job.candidates, wants_standard));
+    prepared.subject =
+        std::make_unique<Subject>(std::move(problem), std::ranges::any_of(prepared.job.candidates, wants_standard));
   } catch (const std::bad_alloc&) {
     prepared.subject = nullptr;
   }
@@ -221,15 +223,17 @@ void Runner::suggest_forms(const Job& job, Entrant& entrant, const TrialRecord& 
   Forms forms = find_missing_forms(*entrant.candidate, contract, job.op, job.dtype);
   if (forms.empty()) return;
   forms.insert(job.contract.forms.begin(), job.contract.forms.end());
-  record_.hints.push_back(fmt::format("{} gets an ordinary {} problem right under --takes {}. If that is what it takes, add it",
-                         record.origin.candidate, record.op, to_string(forms)));
+  record_.hints.push_back(
+      fmt::format("{} gets an ordinary {} problem right under --takes {}. If that is what it takes, add it",
+                  record.origin.candidate, record.op, to_string(forms)));
 }
 
 bool Runner::finish(Prepared& prepared, Table& table) {
   for (const std::string& notice : prepared.job.notices) add_notice(notice);
   for (const std::string& spec : prepared.job.candidates) {
     Entrant& entrant = entrants_.at(spec);
-    if (prepared.put_off && !is_declined_again(prepared, entrant)) make_subject(prepared, *std::exchange(prepared.put_off, {}));
+    if (prepared.put_off && !is_declined_again(prepared, entrant))
+      make_subject(prepared, *std::exchange(prepared.put_off, {}));
     Judged judged = prepared.judged.contains(spec) ? std::move(prepared.judged.at(spec)) : judge_one(prepared, entrant);
     find_triggers(prepared, entrant, judged);
     Judgement& judgement = judged.judgement;

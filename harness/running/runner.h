@@ -1,6 +1,5 @@
 #pragma once
 
-#include "harness/diagnosis/trigger_finder.h"
 #include "harness/running/filing.h"
 #include "harness/running/replay.h"
 #include "reports/table.h"
@@ -27,11 +26,11 @@ class Runner {
     std::unique_ptr<Candidate> candidate;
     Starter start_anew;
     std::unique_ptr<ReplayFinder> replays;  ///< Null if the candidate keeps no state, or cannot be started anew.
-    TriggerFinder triggers{};
+    TriggerFinder triggers;
     bool has_printed = false;
     std::set<Op> taken{};
     std::map<Op, std::string> declined{};  ///< With its latest reason.
-    std::set<Op> probed{};  ///< The ops for which other forms have been tried.
+    std::set<Op> probed{};                 ///< The ops for which other forms have been tried.
   };
 
   /// With `put_off` it makes only the problem, since most of the time goes into the reference.

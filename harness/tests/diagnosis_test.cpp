@@ -155,7 +155,7 @@ std::vector<Row> usual_mistakes() {
       {"as_if_unsigned_weights", h::other_weights, with_input(names::grad_loss, {1.7, 0.6, 2.3})},
       {"as_if_first_weight", h::other_weights, with_input(names::grad_loss, {1.7, 1.7, 1.7})},
       {"gradient_for_log_probs", h::gradient_terms, with_scores([](std::span<double>) {}), Op::rnnt},
-      {"known_factor:1/batch_size,1/padded_symbols", h::named_factor, scaling(names::grad, 1.0 / 3)},
+      {"known_factor:1/batch_size", h::named_factor, scaling(names::grad, 1.0 / 3)},
       {"known_factor:1/all_symbols", h::named_factor, scaling(names::loss, 1.0 / 7)},
       {"known_factor:-1", h::named_factor, scaling(names::grad, -1)},
       {"loss_scale:65536", h::constant_factor, scaling(names::grad, 65536)},

@@ -140,17 +140,17 @@ def test_the_known_faults_of_pytorch_are_found(divergences):
     found = divergences(
         "--candidate torch --device cpu --dtype float64 --seed 0 --case options/ctc --case masked --case infeasible --case uniform --check accuracy,bad_input"
     )
-    assert {(one["case"], one["pattern"].split(":")[0]) for one in found} >= {
-        ("options/ctc/normalize=0", "off by exactly the softmax"),
-        ("masked/ctc", "only sequences with a masked class"),
-        ("infeasible/ctc", "only sequences with no path"),
-        ("uniform/ctc", "accepts bad targets"),
+    assert {(one["case"], *one["trigger_ids"], one["pattern_id"]) for one in found} >= {
+        ("options/ctc/normalize=0", "only_with_option:normalize=0", "gradient_for_logits"),
+        ("masked/ctc", "only_masked_class", "unexpected_nan"),
+        ("infeasible/ctc", "only_no_path", "unexpected_nan"),
+        ("uniform/ctc", "accepts_bad:targets"),
     }
 
 
 def test_the_known_faults_of_optax_are_found(divergences):
     found = divergences(
-        "--candidate optax --device cpu --dtype float32 --seed 0 --case underflow/ctc/margin=2e+05 --case masked --case infeasible/ctc --case uniform --check accuracy,padding"
+        "--candidate optax --device cpu --dtype float32 --seed 0 --case underflow/ctc/margin=2e+05 --case masked --case infeasible/ctc --case uniform --check accuracy,padding --search-seconds 0"
     )
     assert {(one["case"], one["check"]) for one in found} == {
         ("underflow/ctc/margin=2e+05", "accuracy"),

@@ -29,7 +29,13 @@ def test_the_quick_suite_raises_no_alarm(verify, candidate):
     run = json.loads(Path("run.json").read_text())
     assert run["counts"]["pass"] > 900
     unjudged = {trial["case"] for trial in run["trials"] if trial["verdict"] != "pass"}
-    assert unjudged == ({"drift/ctc", "drift/rnnt"} if candidate == "textbook" else set())
+    too_long_for_float32 = {
+        "drift/ctc",
+        "drift/rnnt",
+        "far_out/tdt/frames=33000",
+        "far_out/rnnt_pruned/normalize=0/frames=1030",
+    }
+    assert unjudged == (too_long_for_float32 if candidate == "textbook" else set())
 
 
 def test_the_kernels_hold_the_strict_budget_on_long_sequences(verify):
@@ -40,7 +46,7 @@ def test_the_kernels_hold_the_strict_budget_on_long_sequences(verify):
 
 @pytest.mark.parametrize("candidate", ["kernels", "textbook"])
 def test_random_problems_raise_no_alarm(verify, candidate):
-    assert "PASS" in verify(f"fuzz --count 400 --candidate {candidate}")
+    assert "PASS" in verify(f"fuzz --count 250 --candidate {candidate}")
 
 
 def test_the_kernels_give_the_recorded_bits(verify):

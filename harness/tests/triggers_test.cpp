@@ -133,7 +133,7 @@ TEST_CASE("a heading says only what holds of all the failures") {
         Set{"only sequences with no path, or sequences with a large loss; the loss is capped, as by a finite stand-in "
             "for -inf"});
   CHECK(headings({clue("wrong_loss", {"any_input"}), clue("wrong_loss", {"only_one_frame"})}) ==
-        Set{"the loss is wrong even on plain inputs, and none of the usual mistakes fits"});
+        Set{"the loss is wrong even on plain inputs, and no usual mistake was found"});
   CHECK(headings({clue("intermittent", {}), clue("only_with_layout:strided", {})}).size() == 1);
 }
 

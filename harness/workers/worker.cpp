@@ -88,6 +88,7 @@ void WorkerCandidate::take_traits(const json& greeting) {
   if (connection_) traits_.spec = greeting.at("name");
   traits_.device = greeting.at("device");
   traits_.promises.merge(parse_ids<Promise>(greeting.value("promises", "")));
+  traits_.makes_outputs = is_python_;
   traits_.contracts.clear();
   signatures_.clear();
   for (const json& entry : greeting.at("entries")) {
