@@ -100,7 +100,7 @@ constexpr std::array wordings{
     Wording{PatternId::only_large_problems, "only_large_problems", trigger, "only large problems"},
     Wording{PatternId::never_written, "never_written", mistake, "never written"},
     Wording{PatternId::as_if_option_off, "as_if_option_off", mistake, "as if {} were off"},
-    Wording{PatternId::as_if_option_on, "as_if_option_on", mistake, "as if with {}"},
+    Wording{PatternId::as_if_option_on, "as_if_option_on", mistake, "as if {} were on"},
     Wording{PatternId::as_if_other_value, "as_if_other_value", mistake, "as if {} had another value"},
     Wording{PatternId::as_if_options_swapped, "as_if_options_swapped", mistake, "as if {0} and {1} were swapped"},
     Wording{PatternId::option_only_in_gradient, "option_only_in_gradient", mistake,
@@ -294,14 +294,15 @@ std::string without_only(const std::string& sentence) {
 }
 
 std::string sentence_of(const std::vector<Pattern>& triggers, bool exclusive, const Pattern& pattern) {
-  std::vector<std::string> phrases;
+  std::string condition;
   for (const Pattern& trigger : triggers) {
     if (trigger.id == PatternId::any_input) continue;
-    const bool says_only = exclusive && phrases.empty();
-    phrases.push_back(says_only ? sentence_of(trigger) : without_only(sentence_of(trigger)));
+    const std::string phrase =
+        exclusive && condition.empty() ? sentence_of(trigger) : without_only(sentence_of(trigger));
+    if (!condition.empty()) condition += phrase.starts_with("depends") ? ", and it " : " and ";
+    condition += phrase;
   }
-  const std::string condition = fmt::format("{}", fmt::join(phrases, " and "));
-  if (phrases.empty()) return sentence_of(pattern);
+  if (condition.empty()) return sentence_of(pattern);
   return pattern.id == PatternId::undiagnosed ? condition : condition + "; " + sentence_of(pattern);
 }
 

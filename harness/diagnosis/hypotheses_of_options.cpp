@@ -104,7 +104,8 @@ Guess option_half_applied(const Inspection& seen) {
 
 Guess option_on(const Inspection& seen) {
   if (!seen.problem.options.zero_infinity && has_loss_without_path(seen, 0))
-    return Match{{PatternId::as_if_option_on, {"zero_infinity"}}, "if that is by design, add --takes always_zero_infinity"};
+    return Match{{PatternId::as_if_option_on, {"zero_infinity"}},
+                 "if that is by design, add --takes always_zero_infinity"};
   for (const std::string& name : spec(seen.problem.op).options) {
     const OptionSpec& option = find_option(name);
     const bool is_switch = std::holds_alternative<bool Options::*>(option.field);
@@ -134,7 +135,7 @@ Guess options_swapped(const Inspection& seen) {
 
 // One loss can be fitted by any option, so something else must bear the value out.
 Guess option_with_other_value(const Inspection& seen) {
-  if (!seen.has_gradient() && seen.sampled.size() < 2) return {};
+  if (seen.wrong_gradients().empty() && seen.sampled.size() < 2) return {};
   for (const std::string& name : real_options(seen.problem.op)) {
     const std::optional<double> value = value_that_gives_loss(seen, name);
     if (!value || *value == real_value(seen.sample, name)) continue;

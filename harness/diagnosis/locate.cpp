@@ -143,6 +143,7 @@ struct Location {
   std::string stage;
   std::optional<Cell> cell;
   std::string remark{};
+  bool is_only_an_output = false;  ///< The fault may lie in any stage before it.
 };
 
 /// Without the candidate's inner values, only the first output that is wrong is known. `is_explained` says that the
@@ -159,9 +160,10 @@ Location first_bad_stage(const Evidence& evidence, const SequenceViews& views, I
     return {has_lattice ? "occupancy" : "occupancy or earlier", cell};
 
   const auto cell = views.first_bad({"gradient"});
-  if (loss_is_wrong) return {"loss or earlier", {}};
+  if (loss_is_wrong) return {.stage = "loss", .cell = {}, .is_only_an_output = true};
   if (views.views.contains(names::blank_occupancy)) return {"gradient", cell, "the occupancies are right"};
-  return {"gradient or earlier", cell, is_explained || !cell ? "" : read_gradient(evidence, b)};
+  const std::string remark = is_explained || !cell ? "" : read_gradient(evidence, b);
+  return {.stage = "gradient", .cell = cell, .remark = remark, .is_only_an_output = true};
 }
 
 }  // namespace
@@ -172,7 +174,8 @@ void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagno
   const bool is_explained = sort_of(diagnosis.pattern.id) != PatternSort::outputs;
   Location location = first_bad_stage(evidence, views, first, is_explained);
   diagnosis.stage = location.stage;
-  diagnosis.location = fmt::format("first bad stage: {}, in sequence {}", location.stage, first);
+  diagnosis.location = fmt::format("first {}: {}, in sequence {}",
+                                   location.is_only_an_output ? "wrong output" : "bad stage", location.stage, first);
   if (const auto& cell = location.cell) {
     diagnosis.location +=
         fmt::format(", frame {}, {} {}", cell->frame, views.views.at(cell->view).columns, cell->column);
