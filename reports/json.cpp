@@ -78,7 +78,8 @@ template <typename Visitor>
 void fields(RunRecord& value, Visitor& visit) {
   visit("complete", value.complete)("build", value.build)("configuration", value.configuration);
   visit("versions", value.versions)("shard", value.shard)("shards", value.shards)("emulated", value.emulated);
-  visit("environment", value.environment)("known", value.known)("pins", value.pins)("notices", value.notices)("hints", value.hints);
+  visit("environment", value.environment)("known", value.known)("pins", value.pins)("notices", value.notices)(
+      "hints", value.hints);
   visit("errors", value.errors)("trials", value.trials);
 }
 

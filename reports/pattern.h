@@ -70,9 +70,9 @@ enum class PatternId {
   from_size,            ///< The axis, the least size that fails, and the one before.
   past_size,            ///< The axis, and a size that passes.
   only_large_together,  ///< Two axes, then their sizes.
-  from_elements,  ///< Their number in the first input.
+  from_elements,        ///< Their number in the first input.
   only_off_multiples,   ///< The axis, and the divisor.
-  only_multiples,  ///< The same.
+  only_multiples,       ///< The same.
   only_periodic_sizes,  ///< The axis, a size and the period.
   only_exact_size,      ///< The axis, and the size.
   only_large_problems,  ///< Files of format version 1 have it.

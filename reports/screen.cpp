@@ -123,7 +123,8 @@ std::string summary_text(const RunRecord& run, bool whole, bool verbose) {
   const Index room = screen - line_count(opening) - line_count(closing) - 1;
   const Index room_for_entries = room - std::min(std::ssize(notes), fewest_remarks);
   const bool is_all_noise = has_hints && run.hints.size() == run.candidates().size();
-  const std::string entries = is_all_noise ? headings_within(groups, room_for_entries) : entries_within(groups, room_for_entries);
+  const std::string entries =
+      is_all_noise ? headings_within(groups, room_for_entries) : entries_within(groups, room_for_entries);
   const std::string above = opening + entries;
   return printable(above + (above.empty() ? "" : "\n") + first_of(notes, room - line_count(entries), "remarks") +
                    closing);

@@ -33,7 +33,8 @@ class SizeSearch {
                                                      const std::vector<Feature>& needed);
   [[nodiscard]] std::optional<Feature> only_even(const Probe& failing, Axis axis, const std::vector<Feature>& needed);
   [[nodiscard]] std::optional<Feature> remainder(const Probe& failing, const std::vector<Feature>& needed);
-  [[nodiscard]] std::optional<Feature> together(const Probe& failing, const Limit& limit, const std::vector<Feature>& needed);
+  [[nodiscard]] std::optional<Feature> together(const Probe& failing, const Limit& limit,
+                                                const std::vector<Feature>& needed);
   void sharpen_high_label(const Probe& failing, Feature& feature);
 
   Experiment& experiment_;

@@ -34,9 +34,9 @@ Environment describe_host() {
                       {"cpu", line_after("/proc/cpuinfo", "model name")}};
   const std::string driver = line_after("/sys/module/nvidia/version", "");
   if (!driver.empty()) entries["nvidia_driver"] = driver;
-  for (const char* name :
-       {"CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT",
-        "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "JAX_PLATFORMS", "TRITON_INTERPRET", "NUMBA_ENABLE_CUDASIM"}) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT",
+                           "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE", "OMP_NUM_THREADS", "MKL_NUM_THREADS",
+                           "JAX_PLATFORMS", "TRITON_INTERPRET", "NUMBA_ENABLE_CUDASIM"}) {
     if (const char* value = std::getenv(name)) entries[name] = value;
   }
   return entries;

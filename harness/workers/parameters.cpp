@@ -193,8 +193,8 @@ class Binder {
     if (!contract_.op.empty()) throw Mismatch{"it computes " + contract_.op};
     Names ops;
     for (const OpSpec& op : all_ops()) ops.push_back(op.name);
-    throw Mismatch{
-        fmt::format("it has no parameter op, so say which it computes: add --op, once, with one of {}", fmt::join(ops, ", "))};
+    throw Mismatch{fmt::format("it has no parameter op, so say which it computes: add --op, once, with one of {}",
+                               fmt::join(ops, ", "))};
   }
 
   [[nodiscard]] std::string mismatch() const {
