@@ -21,6 +21,9 @@ bool gathers_details(PatternId id) { return id == PatternId::only_with_layout ||
 bool bears_out(const Pattern& pattern, const Pattern& claim) {
   if (claim.id == PatternId::constant_factor)
     return pattern.id == claim.id || pattern.id == PatternId::known_factor || pattern.id == PatternId::loss_scale;
+  if (claim.id == PatternId::half_precision_stage)
+    return pattern.id == claim.id ||
+           (pattern.id == PatternId::only_as_precise_as && pattern.details != std::vector<std::string>{"float32"});
   if (claim.id == PatternId::differs_between_runs)
     return pattern.id == claim.id || pattern.id == PatternId::intermittent || pattern.id == PatternId::unsteady;
   const auto has = [&](const std::string& detail) { return std::ranges::count(pattern.details, detail) > 0; };
@@ -125,6 +128,19 @@ std::vector<Triggers> alternatives_of(const std::vector<Clue>& clues, const Memb
   return alternatives;
 }
 
+/// Those that most members have, beside the ones that all share.
+Triggers usual_triggers(const std::vector<Clue>& clues, const Members& members, const Triggers& shared) {
+  Triggers usual;
+  for (const std::size_t i : members) {
+    for (const Pattern& trigger : clues[i].triggers) {
+      if (!shared_by({trigger}, shared).empty() || std::ranges::count(usual, trigger) > 0) continue;
+      const auto has_it = [&](std::size_t j) { return std::ranges::count(clues[j].triggers, trigger) > 0; };
+      if (2 * std::ranges::count_if(members, has_it) > std::ssize(members)) usual.push_back(trigger);
+    }
+  }
+  return usual;
+}
+
 /// Empty if the triggers are too various to say anything.
 std::string condition_of(const std::vector<Triggers>& alternatives, bool exclusive) {
   constexpr std::size_t most_alternatives = 3;
@@ -161,7 +177,8 @@ Pattern best_pattern(const std::vector<Clue>& clues, const std::vector<std::size
   std::tuple<int, bool, Index, std::size_t> best_rank{-1, false, 0, 0};
   for (const Pattern& claim : claims_of(clues, members)) {
     const Index support = support_for(claim, clues, members);
-    const bool is_vague = claim.id == PatternId::constant_factor || claim.id == PatternId::differs_between_runs;
+    const bool is_vague = claim.id == PatternId::constant_factor || claim.id == PatternId::differs_between_runs ||
+                          claim.id == PatternId::half_precision_stage;
     const bool is_precise = !is_vague && 2 * support > std::ssize(members);
     const std::tuple rank(weight_of(claim), is_precise, support, claim.details.size());
     if (rank <= best_rank || !is_borne_out(claim, clues, members)) continue;
@@ -194,6 +211,8 @@ Cause describe_cause(const std::vector<Clue>& clues, const std::vector<std::size
       cause.pattern.id != PatternId::undiagnosed && (!needs_state || sort == PatternSort::mistake);
   if (!condition.empty()) {
     cause.sentence = needs_state ? condition : qualified(condition, count - untried, count);
+    const Triggers usual = cause.triggers.empty() ? Triggers() : usual_triggers(clues, members, cause.triggers);
+    if (!usual.empty()) cause.sentence += ", and mostly " + sentence_of(usual, false, {});
     if (is_described) cause.sentence += "; " + effect;
   } else if (sort != PatternSort::outputs) {
     cause.sentence = effect;

@@ -300,7 +300,8 @@ class Generator {
     }
     if (recipe_.row_offset != 0) {
       const double own_offset = recipe_.row_offset * (2 * random.uniform() - 1);
-      for (double& value : row) value += own_offset;
+      // A second softmax in the row is shifted the other way.
+      for (Index v = 0; v < std::ssize(row); ++v) row[v] += v < sizes_.classes ? own_offset : -own_offset;
     }
     add_peak(place, random, row);
     add_masks(place, random, row);

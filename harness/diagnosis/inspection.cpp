@@ -58,10 +58,14 @@ class Fit {
  public:
   explicit Fit(Dtype working) : unit_roundoff_(facts(working).unit_roundoff), largest_(facts(working).largest) {}
 
-  void add(double got, double predicted, double right, double allowed) {
+  /// `size` is what an error is measured against where the prediction is smaller.
+  void add(double got, double predicted, double right, double allowed, double size) {
     constexpr double budgets = 4;
     constexpr double roundings = 64;
-    const double limit = budgets * allowed + roundings * unit_roundoff_ * std::abs(predicted);
+    constexpr double loosest = 0.02;
+    // The budget of a huge right answer would let any small prediction fit.
+    const double fitting = std::min(budgets * allowed, loosest * std::max(size, std::abs(predicted)));
+    const double limit = fitting + roundings * unit_roundoff_ * std::abs(predicted);
     is_within_rounding_ &= error_over_budget(got, predicted, std::isfinite(predicted) ? limit : 0, largest_) <= 1;
     if (std::isfinite(got - predicted)) residual_ = std::max(residual_, std::abs(got - predicted));
     if (got != right && !(std::isnan(got) && std::isnan(right)))
@@ -170,7 +174,7 @@ bool Inspection::explains_reduced_loss(const Tensor& predicted, double scale) co
   const std::vector<double> limits = allowed_.at(names::loss).values();
   const double allowed = std::inner_product(limits.begin(), limits.end(), loss.weights.begin(), 0.0);
   Fit fit(evidence.subject.working());
-  fit.add(loss.value.get(0), sum, expected_sum(evidence.subject, loss), scale * allowed);
+  fit.add(loss.value.get(0), sum, expected_sum(evidence.subject, loss), scale * allowed, 1);
   return fit.holds(is_reduced_loss_wrong_);
 }
 
@@ -190,7 +194,8 @@ bool Inspection::explains(const std::string& output, const Tensor& predicted, do
         scale * (output == names::loss ? std::max(1.0, std::abs(right[0])) : std::abs(sample.grad_loss(i)));
     if (usual_size == 0) usual_size = HUGE_VAL;
     for (std::size_t j = 0; j < values.size(); ++j) {
-      fit.add(values[j], guesses[j], right[j], allowed * std::fmax(1, std::abs(guesses[j]) / usual_size));
+      fit.add(values[j], guesses[j], right[j], allowed * std::fmax(1, std::abs(guesses[j]) / usual_size),
+              output == names::loss ? 1 : usual_size);
       is_wrong |= error_over_budget(values[j], right[j], limits[j], HUGE_VAL) > 1;
     }
   }

@@ -217,6 +217,9 @@ TEST_CASE("a floor, a cap and an overflow are told apart on a large loss") {
   CHECK(guesses(problem, h::floored, losses(with_scores(floor_at)(problem))) == both("floored_probabilities:1e-07"));
   CHECK(guesses(problem, h::capped, all(1000)) == both("capped_loss"));
   CHECK(guesses(problem, h::capped, all(1234.5)) == std::pair<std::string, std::string>("", "wrong_loss"));
+  const Problem deep = case_problem("huge_loss/tdt/bits=55");
+  const Arrays near_cap{{names::loss, Tensor::of(Dtype::float32, {1}, {9999.88})}};
+  CHECK(guesses(deep, h::capped, near_cap) == both("capped_loss"));
   CHECK(guesses(problem, h::overflowed, all(HUGE_VAL)) == std::pair<std::string, std::string>("", "infinite_loss"));
   CHECK(guesses(with_dtype(problem, Dtype::float16), h::overflowed, all(HUGE_VAL)) == both("loss_overflows"));
 }
