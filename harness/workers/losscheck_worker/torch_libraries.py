@@ -32,9 +32,16 @@ class TorchCtc(TorchAdapter):
         call.allow(("ctc",), FULL_PRECISION, ("zero_infinity", "normalize"))
 
     def forward(self, call: Call, tensors: Tensors, timing: bool) -> Tensors:
-        inputs = (tensors[name] for name in ("logits", "targets", "input_lengths", "target_lengths"))
-        zero_infinity = call.options.get("zero_infinity", False)
-        return {"loss": torch.nn.functional.ctc_loss(*inputs, call.blank, "none", zero_infinity)}  # type: ignore[call-arg]
+        loss = torch.nn.functional.ctc_loss(
+            tensors["logits"],
+            tensors["targets"],
+            tensors["input_lengths"],
+            tensors["target_lengths"],
+            blank=call.blank,
+            reduction="none",
+            zero_infinity=call.options.get("zero_infinity", False),
+        )
+        return {"loss": loss}
 
     def route(self, outputs: Tensors) -> str:
         nodes = [outputs["loss"].grad_fn]
