@@ -100,8 +100,12 @@ bool is_one_fault(const Cell& one, const Cell& other) {
     const bool covers_other = one.op == other.op || other.has(PatternId::any_input);
     return is_same_manner && covers_other && !name_different_mistakes(one, other);
   }
-  if (one.families.empty() && other.families.empty())
-    return is_same_manner && one.excuse == other.excuse && !name_different_mistakes(one, other);
+  if (one.families.empty() && other.families.empty()) {
+    // An assumption may excuse a few findings of a fault by luck.
+    const bool outnumbers =
+        one.excuse.empty() && one.pattern == other.pattern && one.members.size() > other.members.size();
+    return is_same_manner && (one.excuse == other.excuse || outnumbers) && !name_different_mistakes(one, other);
+  }
   // On one op, the same trigger outweighs a mistake that the values seem to show.
   return share_a_trigger(one, other) &&
          (one.op == other.op || (is_same_manner && !name_different_mistakes(one, other)));

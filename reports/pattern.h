@@ -65,6 +65,7 @@ enum class PatternId {
   only_negative_weight,
   only_in_dtype,  ///< The dtype.
   only_uneven_durations,
+  only_unsorted_durations,
   only_narrow_band,
   only_uneven_windows,
   from_size,            ///< The axis, the least size that fails, and the one before.
@@ -119,6 +120,7 @@ enum class PatternId {
   constant_offset,
   nan_off_paths,
   nan_from_unreached,
+  small_values_dropped,
   only_as_precise_as,  ///< The dtype.
   half_precision_stage,
   only_in_padding,
@@ -132,6 +134,7 @@ enum class PatternId {
   only_blank_gradient,
   only_first_frame,
   only_last_frame,
+  only_last_position,
 
   // What the wrong values are like.
   near_budget,

@@ -20,6 +20,18 @@ PatternId which_outputs(const Inspection& seen) {
   return seen.has_loss() ? PatternId::right_loss_wrong_gradient : PatternId::wrong_gradient;
 }
 
+/// Empty unless all the wrong losses err one way.
+const char* direction_of_loss(const Inspection& seen) {
+  const auto losses = seen.wrong_losses();
+  const auto low = std::ranges::count_if(losses, [](const auto& loss) { return loss.first < loss.second; });
+  const auto high = std::ranges::count_if(losses, [](const auto& loss) { return loss.first > loss.second; });
+  if (low > 0 && low == std::ssize(losses))
+    return "; the loss is too low, as from extra paths or scores that are too high";
+  if (high > 0 && high == std::ssize(losses))
+    return "; the loss is too high, as from missing paths or scores that are too low";
+  return "";
+}
+
 hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) {
   using namespace hypotheses;
   const OpSpec& op = spec(evidence.subject.problem.op);
@@ -34,13 +46,14 @@ hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) 
                              // Mistakes with a number to be fitted.
                              floored, capped, constant_factor, constant_offset, option_with_other_value, other_clamp,
                              // Descriptions.
-                             negative, not_finite, past_boundary, one_slice, rounded_stage};
+                             negative, not_finite, cut_off, past_boundary, one_slice, rounded_stage};
   const Inspection seen(evidence, bad);
   for (const auto hypothesis : order) {
     if (const Guess found = hypothesis(seen)) return *found;
   }
-  return match(which_outputs(seen), seen.is_affordable() ? "none of the usual mistakes gives these values"
-                                                         : "it is too large to try all the usual mistakes on");
+  const std::string tried = seen.is_affordable() ? "none of the usual mistakes gives these values"
+                                                 : "it is too large to try all the usual mistakes on";
+  return match(which_outputs(seen), tried + direction_of_loss(seen));
 }
 
 }  // namespace

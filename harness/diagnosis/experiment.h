@@ -47,6 +47,7 @@ class Experiment {
   [[nodiscard]] Probe on(const Problem& changed, const Probe& before,
                          const std::function<bool(const Subject&)>& is_fit = nullptr);
 
+  [[nodiscard]] bool assumes(Assumption assumption) const { return trial_.assumes(assumption); }
   [[nodiscard]] bool comes_and_goes() const { return comes_and_goes_; }
   /// True if what is wrong is NaN, an infinity, or a stand-in for one.
   [[nodiscard]] bool is_out_of_range() const { return is_out_of_range_; }

@@ -83,19 +83,34 @@ Feature dtype_of(Dtype dtype) {
           .removals = [=](const Probe& probe) { return Problems{with_dtype(probe.problem(), other)}; }};
 }
 
+Problem with_duration_values(Problem problem, const std::vector<Index>& values) {
+  Tensor& durations = problem.inputs.at(spec(problem.op).input_with(Axis::durations)->name);
+  durations = Tensor::of(durations.dtype(), durations.shape(), {values.begin(), values.end()});
+  return problem;
+}
+
 Feature uneven_durations() {
   const auto consecutive = [](const Problem& problem) { return span_of(0, problem.sizes().durations); };
   const auto removals = [=](const Probe& probe) {
-    Problem changed = probe.problem();
-    Tensor& durations = changed.inputs.at(spec(changed.op).input_with(Axis::durations)->name);
-    const std::vector<Index> values = consecutive(changed);
-    durations = Tensor::of(durations.dtype(), durations.shape(), {values.begin(), values.end()});
-    return Problems{changed};
+    return Problems{with_duration_values(probe.problem(), consecutive(probe.problem()))};
   };
   return {.trigger = {PatternId::only_uneven_durations},
           .without = "with those durations",
           .sequences = each_sequence(
               [=](const Problem& problem, Index /*b*/) { return problem.durations() != consecutive(problem); }),
+          .removals = removals};
+}
+
+Feature unsorted_durations() {
+  const auto removals = [](const Probe& probe) {
+    std::vector<Index> sorted = probe.problem().durations();
+    std::ranges::sort(sorted);
+    return Problems{with_duration_values(probe.problem(), sorted)};
+  };
+  return {.trigger = {PatternId::only_unsorted_durations},
+          .without = "with the durations sorted",
+          .sequences = each_sequence(
+              [](const Problem& problem, Index /*b*/) { return !std::ranges::is_sorted(problem.durations()); }),
           .removals = removals};
 }
 
@@ -154,6 +169,7 @@ std::vector<Feature> features_of(const Problem& problem, bool out_of_range) {
     add(features_of_weights());
     add(features_of_labels());
   }
+  if (op.input_with(Axis::durations) != nullptr) add({unsorted_durations()});
   if (op.input_with(Axis::classes_and_durations) != nullptr) add({uneven_durations()});
   if (problem.has_windows()) add(features_of_windows());
   add({dtype_of(problem.dtype())});

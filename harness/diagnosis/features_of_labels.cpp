@@ -124,7 +124,7 @@ Feature blank_away_from(PatternId trigger, bool last) {
   const auto removals = [=](const Probe& probe) {
     const Blanks blanks = probe.problem().blanks();
     std::vector<Index> order = span_of(0, probe.problem().sizes().classes);
-    std::ranges::stable_partition(order, [&](Index v) { return blanks.contains(v) != last; });
+    std::stable_partition(order.begin(), order.end(), [&](Index v) { return blanks.contains(v) != last; });
     return std::vector{with_class_order(probe.problem(), order)};
   };
   return {.trigger = {trigger},

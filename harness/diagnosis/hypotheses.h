@@ -55,6 +55,7 @@ Guess zero_loss(const Inspection& seen);
 Guess negative(const Inspection& seen);
 Guess not_finite(const Inspection& seen);
 Guess zero_gradient(const Inspection& seen);
+Guess cut_off(const Inspection& seen);
 
 // They are rounded too coarsely: hypotheses_of_precision.cpp.
 Guess marginal(const Inspection& seen);

@@ -83,22 +83,32 @@ Guess one_slice(const Inspection& seen) {
   constexpr Index fewest = 3;
   if (seen.is_loss_wrong() || seen.wrong_gradients() != std::vector<std::string>{names::grad}) return {};
   const Wrong& wrong = seen.wrong.at(names::grad);
-  const Index blank = seen.problem.options.blank;
-  if (seen.sizes.classes >= fewest && wrong.lowest.back() == blank && wrong.highest.back() == blank)
+  const Problem& problem = seen.problem;
+  const Blanks blanks = problem.blanks();
+  if (seen.sizes.classes >= fewest && blanks.contains(wrong.lowest.back()) && blanks.contains(wrong.highest.back()))
     return match(PatternId::only_blank_gradient);
-  const auto is_wrong_only_in = [&](Index b, Index frame) {
+  const Shape strides = dense_strides(problem[names::logits].shape());
+  const auto all_wrong_in = [&](Index b, const std::function<bool(Index frame, Index row)>& is_there) {
     const std::vector<double> excess = seen.evidence.excess(names::grad, b);
-    const Index per_frame = std::ssize(excess) / seen.sizes.frames;
     for (Index i = 0; i < std::ssize(excess); ++i) {
-      if (excess[i] > 1 && i / per_frame != frame) return false;
+      if (excess[i] > 1 && !is_there(i / strides[1], i % strides[1] / strides[2])) return false;
     }
     return true;
   };
+  const auto is_in_last_frame = [&](Index b) {
+    return all_wrong_in(b, [&](Index t, Index /*row*/) { return t == problem.frames(b) - 1; });
+  };
+  const auto is_in_last_position = [&](Index b) {
+    return all_wrong_in(b, [&](Index t, Index row) { return problem.window_start(b, t) + row == problem.symbols(b); });
+  };
   const std::vector<Index>& bad = seen.bad.all;
   if (std::ranges::none_of(bad, [&](Index b) { return seen.problem.frames(b) >= fewest; })) return {};
-  if (std::ranges::all_of(bad, [&](Index b) { return is_wrong_only_in(b, seen.problem.frames(b) - 1); }))
-    return match(PatternId::only_last_frame);
-  return wrong.highest[1] == 0 ? match(PatternId::only_first_frame) : Guess();
+  if (std::ranges::all_of(bad, is_in_last_frame)) return match(PatternId::only_last_frame);
+  if (wrong.highest[1] == 0) return match(PatternId::only_first_frame);
+  const bool has_positions = spec(problem.op).lattice.has_row_per_node &&
+                             std::ranges::any_of(bad, [&](Index b) { return problem.symbols(b) > 0; });
+  return has_positions && std::ranges::all_of(bad, is_in_last_position) ? match(PatternId::only_last_position)
+                                                                        : Guess();
 }
 
 }  // namespace losscheck::hypotheses

@@ -110,4 +110,36 @@ Guess zero_gradient(const Inspection& seen) {
   return match(PatternId::zero_gradient);
 }
 
+// Rows that were skipped for any other reason would have large elements among them, or small ones outside them.
+Guess cut_off(const Inspection& seen) {
+  constexpr double largest_cut_off = 0.02;
+  const std::vector<std::string> gradients = seen.wrong_gradients();
+  if (seen.is_loss_wrong() || gradients.empty()) return {};
+  double largest_dropped = 0;
+  double smallest_kept = HUGE_VAL;
+  for (const std::string& name : gradients) {
+    const Index columns = seen.got.at(name).shape().back();
+    for (Index i = 0; i < std::ssize(seen.sampled); ++i) {
+      const std::vector<double> got = slice_of(seen.got.at(name), i);
+      const std::vector<double> right = slice_of(seen.expected.at(name), i);
+      const std::vector<double> excess = seen.evidence.excess(name, seen.sampled[i]);
+      for (Index first = 0; first < std::ssize(got); first += columns) {
+        double kept = 0;
+        for (Index j = first; j < first + columns; ++j) {
+          const double size = std::abs(right[j] / seen.sample.grad_loss(i));
+          if (excess[j] > 1 && got[j] != 0) return {};
+          if (excess[j] > 1) largest_dropped = std::max(largest_dropped, size);
+          if (got[j] != 0) kept = std::max(kept, size);
+        }
+        if (kept > 0) smallest_kept = std::min(smallest_kept, kept);
+      }
+    }
+  }
+  // A row's largest element can be well below the occupancy that a cut-off tests.
+  constexpr double overlap = 100;
+  if (largest_dropped > largest_cut_off || overlap * smallest_kept < largest_dropped) return {};
+  return match(PatternId::small_values_dropped,
+               fmt::format("none that is dropped exceeds {:.2g} of grad_loss", largest_dropped));
+}
+
 }  // namespace losscheck::hypotheses

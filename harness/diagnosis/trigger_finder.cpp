@@ -41,6 +41,21 @@ std::vector<PastCall> calls_before(const Trial& trial, const Finding& finding) {
   return earlier;
 }
 
+/// Whether the call fails each time that it follows the few calls before it, and passes each time that it follows
+/// itself.
+bool follows_last_calls(Trial& trial, const Call& call, const Finding& finding) {
+  constexpr int rounds = 6;
+  constexpr std::size_t few = 3;
+  const std::vector<PastCall> earlier = calls_before(trial, finding);
+  Experiment experiment(trial, call, finding, Clock::time_point::max());
+  for (int round = 0; round < rounds; ++round) {
+    for (const PastCall& past : std::span(earlier).last(std::min(few, earlier.size())))
+      trial.ask(past.problem, past.conditions);
+    if (experiment.is_right_now() || !experiment.is_right_now()) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::optional<Needs> TriggerFinder::recall(Experiment& experiment, const Likeness& likeness, Op op) const {
@@ -85,6 +100,9 @@ Needs TriggerFinder::search(Trial& trial, const Call& call, const Finding& findi
   // Of a few repeats, so many must fail for a failure that comes and goes to be searched.
   constexpr int repeats = 12;
   constexpr int fewest_failures = 3;
+  if (finding.diagnosis.pattern.id == PatternId::intermittent && follows_last_calls(trial, call, finding))
+    return {.earlier_calls = true,
+            .experiment = "it fails each time after the calls before it, and passes each time after itself"};
   if (needs_earlier_calls(trial, call, finding)) {
     return {.earlier_calls = true, .experiment = "such a call passes as the first of a new process"};
   }

@@ -23,6 +23,11 @@ bool is_about_values(const Feature& feature) {
   return std::ranges::count(ids, feature.trigger.id) > 0;
 }
 
+bool is_about_padding(const Feature& feature) {
+  return feature.trigger.id == PatternId::depends_on_padding ||
+         feature.trigger.id == PatternId::only_shorter_than_arrays;
+}
+
 class TriggerSearch {
  public:
   explicit TriggerSearch(Experiment& experiment)
@@ -40,6 +45,10 @@ class TriggerSearch {
     if (!survives_other_values(needs.features)) return {};
     sizes_.add_needed_sizes(current_, needs.features);
     if (needs.features.empty()) return on_plainest_problem();
+    // Then it takes a longer neighbour for a sequence to have any padding.
+    if (experiment_.assumes(Assumption::tight_padding) && is_about_padding(needs.features.front()))
+      std::erase_if(needs.features,
+                    [](const Feature& feature) { return feature.trigger.id == PatternId::depends_on_batch; });
     std::vector<std::string> cures;
     for (const Feature& feature : needs.features) cures.push_back(feature.without);
     needs.experiment =

@@ -166,6 +166,8 @@ std::vector<Row> usual_mistakes() {
       {"negative_loss", h::negative, loss_is(-3e33)},
       {"infinite_loss", h::not_finite, loss_is(HUGE_VAL)},
       {"zero_gradient", h::zero_gradient, scaling(names::grad, 0)},
+      {"small_values_dropped", h::cut_off,
+       changing(names::grad, [](double value, const Shape&) { return std::abs(value) < 1e-3 ? 0 : value; }), Op::rnnt},
       {"only_blank_gradient", h::one_slice, in_slice(2, 6)},
       {"only_first_frame", h::one_slice, in_slice(1, 0)},
       {"only_as_precise_as:bfloat16", h::rounded_outputs, with_half_gradient},

@@ -105,6 +105,27 @@ TEST_CASE("a search finds the one trigger among many features") {
   CHECK((is_product ? found.substr(0, expected.size()) : found) == expected);
 }
 
+TEST_CASE("state that one call leaves for the next is told from chance") {
+  const auto triggers_for = [](const Script& script) {
+    Scripted candidate(script);
+    Subject subject(case_problem("ragged/ctc"), true);
+    CallLog log(1 << 20);
+    Trial trial(subject, candidate, {.earlier_calls = {{case_problem("tiny/ctc"), {}}}, .log = &log});
+    Finding finding = judge(trial, {.only = {"accuracy"}}).findings.at(0);
+    TriggerFinder().explain(trial, trial.flagged.at(0).call, finding);
+    return finding.diagnosis.triggers;
+  };
+  const std::vector<Pattern> state{{PatternId::only_after_other_calls}};
+  Index last_frames = 0;
+  CHECK(triggers_for([&](const Scene& scene) {
+          if (std::exchange(last_frames, scene.problem.sizes().frames) < scene.problem.sizes().frames)
+            scene.add(names::loss, 0, 1);
+        }) == state);
+  CHECK(triggers_for([](const Scene& scene) {
+          if (scene.number % 7 == 2) scene.add(names::loss, 0, 1);
+        }) != state);
+}
+
 TEST_CASE("an output that was never written is not called 0") {
   const auto leaves_loss = [](const Scene& scene) {
     Tensor& loss = scene.outcome.outputs.at(names::loss);

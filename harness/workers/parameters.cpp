@@ -208,7 +208,7 @@ class Binder {
                          fmt::join(flags, " "));
     }
     const std::string& name = due_.front();
-    const std::string lead = "it takes no " + name;
+    std::string lead = "it takes no " + name;
     if (name == "blank") return lead + "; if its blank is fixed, add --takes blank_first or --takes blank_last";
     if (name == names::grad_loss) {
       return lead +
