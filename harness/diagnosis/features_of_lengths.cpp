@@ -16,13 +16,17 @@ Index fewest_frames(const Problem& problem, Index b) {
   return spec(problem.op).is_loss() ? spec(problem.op).lattice.fewest_frames(problem, b) : 0;
 }
 
-/// The sequences that `has` picks get so many frames more than they have or need.
+/// The sequences that `has` picks get so many frames more than they have or need. Where that would make the problem
+/// many times larger, they lose symbols too.
 Problem with_more_frames(const Problem& problem, const std::vector<bool>& has, Index more) {
+  constexpr Index always_affordable = 256;
+  const Index most_frames = std::max(2 * problem.sizes().frames, always_affordable);
   Index b = 0;
   return with_lengths(problem, [&](OwnLengths own) {
-    if (has[b]) own.frames = std::max({own.frames, own.symbols, fewest_frames(problem, b)}) + more;
-    ++b;
-    return own;
+    const Index needed = std::max({own.frames, own.symbols, fewest_frames(problem, b)});
+    if (!has[b++]) return own;
+    if (needed <= most_frames) return OwnLengths{needed + more, own.symbols};
+    return OwnLengths{own.frames + more, std::min(own.symbols, own.frames / 2)};
   });
 }
 

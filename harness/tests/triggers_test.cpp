@@ -110,7 +110,7 @@ TEST_CASE("state that one call leaves for the next is told from chance") {
     Scripted candidate(script);
     Subject subject(case_problem("ragged/ctc"), true);
     CallLog log(1 << 20);
-    Trial trial(subject, candidate, {.earlier_calls = {{case_problem("tiny/ctc"), {}}}, .log = &log});
+    Trial trial(subject, candidate, {.tolerance = {}, .earlier_calls = {{case_problem("tiny/ctc"), {}}}, .log = &log});
     Finding finding = judge(trial, {.only = {"accuracy"}}).findings.at(0);
     TriggerFinder().explain(trial, trial.flagged.at(0).call, finding);
     return finding.diagnosis.triggers;
