@@ -117,6 +117,9 @@ class TriggerSearch {
     std::vector<Feature> needed;
     for (const Suspect& suspect : suspects_) {
       const auto is_behind_it = [&](const Suspect& other) {
+        // An option that makes a loss large is worth naming beside that.
+        const bool is_option = suspect.feature->trigger.id == PatternId::only_with_option;
+        if (is_option && other.feature->trigger.id == PatternId::only_large_loss) return false;
         if (&other == &suspect || suspect.can_go_without_taking(*other.feature)) return false;
         return other.can_go_without_taking(*suspect.feature) || &other < &suspect;
       };
