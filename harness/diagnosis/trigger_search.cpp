@@ -115,7 +115,14 @@ class TriggerSearch {
   /// A feature may be needed only because another goes with it, as an option that leaves a sequence with no path.
   [[nodiscard]] std::vector<Feature> needed_for_their_own_sake() const {
     std::vector<Feature> needed;
+    const auto is_no_path = [](const Feature& feature) { return feature.trigger.id == PatternId::only_no_path; };
+    const auto no_path = std::ranges::find_if(features_, is_no_path);
+    const bool lacks_path = no_path != features_.end() && no_path->is_in(*current_.subject);
     for (const Suspect& suspect : suspects_) {
+      // Whatever gives the sequence a path is a way to take that feature away, even if its own ways found none.
+      const bool gives_path = lacks_path && suspect.feature > &*no_path && !suspect.can_go_without_taking(*no_path);
+      if (gives_path && std::ranges::none_of(needed, is_no_path)) needed.push_back(*no_path);
+      if (gives_path) continue;
       const auto is_behind_it = [&](const Suspect& other) {
         // An option that makes a loss large is worth naming beside that.
         const bool is_option = suspect.feature->trigger.id == PatternId::only_with_option;
