@@ -93,13 +93,36 @@ enum class PatternId {
   as_if_no_softmax,
   as_if_softmax,
   as_if_softmax_twice,
-  as_if_softmax_over_frames,
+  as_if_softmax_over,  ///< The axis.
   as_if_no_logarithm,
   as_if_no_padding,
   as_if_padded_labels,
   as_if_one_fewer,  ///< The axis.
   as_if_no_final_blank,
-  as_if_one_end_state,    ///< start or end; blank or label.
+  as_if_one_end_state,  ///< start or end; blank or label.
+  as_if_repeats_merged,
+  as_if_targets_moved,  ///< early or late
+  as_if_targets_reversed,
+  as_if_targets_packed,
+  as_if_of_first_sequence,  ///< The input.
+  as_if_out_of_order,       ///< The input, or the output.
+  as_if_other_length,       ///< The axis.
+  as_if_axes_viewed,
+  as_if_logits_packed,
+  as_if_window_not_offset,
+  as_if_durations,  ///< What they are taken for.
+  as_if_best_path,
+  as_if_skips_repeats,
+  as_if_partial_softmax,  ///< What it sums.
+  as_if_one_softmax,
+  as_if_hat_unshared,
+  as_if_other_centre,  ///< The centre.
+  repeats_overwritten,
+  emission_counted_twice,
+  emission_divided_out,
+  gradient_for_probabilities,
+  probability_for_loss,
+  gradient_clipped,
   floored_probabilities,  ///< The floor.
   capped_loss,
   loss_overflows,

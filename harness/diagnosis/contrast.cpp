@@ -41,6 +41,19 @@ std::optional<Pattern> longer_than_the_rest(const Problem& problem, const std::v
   return std::nullopt;
 }
 
+/// With too few sequences to rule out chance, the facts are still worth a line.
+void mention_likely_feature(const Subject& subject, const std::vector<bool>& is_wrong, Diagnosis& diagnosis) {
+  const Index wrong = std::ranges::count(is_wrong, true);
+  if (wrong < 2 || wrong == std::ssize(is_wrong)) return;
+  for (const Feature& feature : features_of(subject.problem, true)) {
+    if (feature.sequences(subject) != is_wrong) continue;
+    diagnosis.evidence += fmt::format(
+        "{}the {} sequences that are wrong, and no others, fit \"{}\", though in so small a batch that may be chance",
+        diagnosis.evidence.empty() ? "" : "; ", wrong, without_only(sentence_of(feature.trigger)));
+    return;
+  }
+}
+
 }  // namespace
 
 void add_contrast(const Evidence& evidence, Diagnosis& diagnosis) {
@@ -58,6 +71,7 @@ void add_contrast(const Evidence& evidence, Diagnosis& diagnosis) {
     if (!triggers.empty() || feature.sequences(evidence.subject) != is_wrong) continue;
     if (is_telling || speaks_for_itself(feature.trigger.id, diagnosis.pattern.id)) triggers = {feature.trigger};
   }
+  if (triggers.empty() && !is_telling) mention_likely_feature(evidence.subject, is_wrong, diagnosis);
   if (triggers.empty() && is_telling) {
     if (const std::optional<Pattern> size = longer_than_the_rest(problem, is_wrong)) triggers = {*size};
   }

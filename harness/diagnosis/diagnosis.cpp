@@ -25,10 +25,8 @@ const char* direction_of_loss(const Inspection& seen) {
   const auto losses = seen.wrong_losses();
   const auto low = std::ranges::count_if(losses, [](const auto& loss) { return loss.first < loss.second; });
   const auto high = std::ranges::count_if(losses, [](const auto& loss) { return loss.first > loss.second; });
-  if (low > 0 && low == std::ssize(losses))
-    return "; the loss is too low, as from extra paths or scores that are too high";
-  if (high > 0 && high == std::ssize(losses))
-    return "; the loss is too high, as from missing paths or scores that are too low";
+  if (low > 0 && low == std::ssize(losses)) return "; the loss is too low";
+  if (high > 0 && high == std::ssize(losses)) return "; the loss is too high";
   return "";
 }
 
@@ -37,16 +35,20 @@ hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) 
   const OpSpec& op = spec(evidence.subject.problem.op);
   if (!op.is_loss())
     return match(op.outputs.front().role == Role::integer ? PatternId::wrong_ranges : PatternId::wrong_gather);
-  constexpr std::array order{// What needs no guess.
-                             only_padding, overflowed, nan_off_paths, rounded_outputs, marginal,
-                             // Mistakes that are named in full.
-                             other_reduction, option_off, option_half_applied, option_on, options_swapped,
-                             other_weights, gradient_terms, softmax_left_out, other_blank, other_lengths, zero_loss,
-                             zero_gradient, named_factor, other_softmax, other_ends, shifted_labels, rounded_inputs,
-                             // Mistakes with a number to be fitted.
-                             floored, capped, constant_factor, constant_offset, option_with_other_value, other_clamp,
-                             // Descriptions.
-                             negative, not_finite, cut_off, past_boundary, one_slice, rounded_stage};
+  constexpr std::array order{
+      // What needs no guess.
+      only_padding, overflowed, nan_off_paths, rounded_outputs, marginal,
+      // Mistakes that are named in full.
+      other_reduction, option_off, option_half_applied, option_on, options_swapped, other_weights, gradient_terms,
+      softmax_left_out, other_blank, other_lengths, zero_loss, zero_gradient, named_factor, other_softmax, other_ends,
+      shifted_labels, rounded_inputs, probability, skipped_repeats, overwritten_repeats, other_centre,
+      window_not_offset, misread_durations, other_shares, partial_softmax, best_path, mixed_up_sequences,
+      misread_targets, misread_logits,
+      // Mistakes with a number to be fitted.
+      floored, capped, constant_factor, constant_offset, option_with_other_value, other_clamp, clipped,
+      any_other_length,
+      // Descriptions.
+      negative, not_finite, cut_off, past_boundary, one_slice, rounded_stage};
   const Inspection seen(evidence, bad);
   for (const auto hypothesis : order) {
     if (const Guess found = hypothesis(seen)) return *found;
@@ -103,6 +105,11 @@ Diagnosis diagnose(const Evidence& evidence) {
                                      bad.worst, why_infeasible(problem, bad.worst));
   }
   locate(evidence, bad, diagnosis);
+  // A reduced loss belongs to no sequence, and comes before the gradient.
+  if (evidence.reduced_loss && compare(evidence.subject, *evidence.reduced_loss, evidence.tolerance).count_over > 0) {
+    diagnosis.stage = "loss";
+    diagnosis.location = "";
+  }
   return diagnosis;
 }
 

@@ -40,6 +40,22 @@ Guess other_softmax(const Inspection& seen);
 Guess other_ends(const Inspection& seen);
 Guess floored(const Inspection& seen);
 
+// The inputs were misread: hypotheses_of_reading.cpp.
+Guess misread_targets(const Inspection& seen);
+Guess mixed_up_sequences(const Inspection& seen);
+Guess any_other_length(const Inspection& seen);
+Guess misread_logits(const Inspection& seen);
+Guess misread_durations(const Inspection& seen);
+
+// The lattice or its scores follow another rule: hypotheses_of_lattice.cpp.
+Guess best_path(const Inspection& seen);
+Guess skipped_repeats(const Inspection& seen);
+Guess overwritten_repeats(const Inspection& seen);
+Guess partial_softmax(const Inspection& seen);
+Guess other_shares(const Inspection& seen);
+Guess window_not_offset(const Inspection& seen);
+Guess other_centre(const Inspection& seen);
+
 // The right terms were weighed wrongly: hypotheses_of_scale.cpp.
 Guess other_reduction(const Inspection& seen);
 Guess other_weights(const Inspection& seen);
@@ -56,6 +72,8 @@ Guess negative(const Inspection& seen);
 Guess not_finite(const Inspection& seen);
 Guess zero_gradient(const Inspection& seen);
 Guess cut_off(const Inspection& seen);
+Guess clipped(const Inspection& seen);
+Guess probability(const Inspection& seen);
 
 // They are rounded too coarsely: hypotheses_of_precision.cpp.
 Guess marginal(const Inspection& seen);

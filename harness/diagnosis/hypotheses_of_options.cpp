@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cases/transform.h"
 #include "harness/diagnosis/hypotheses.h"
 #include "harness/diagnosis/nearby.h"
 
@@ -73,7 +74,7 @@ std::optional<double> value_that_gives_loss(const Inspection& seen, const std::s
 Match other_value_of(const Inspection& seen, const std::string& name, double value) {
   const bool is_off = real_value(seen.sample, name) == 0;
   return {{is_off ? PatternId::as_if_option_on : PatternId::as_if_other_value, {name}},
-          fmt::format("the outputs are those for {} = {:.4g}", name, value)};
+          fmt::format("the outputs are those for {} = {:.4g}, not {:.4g}", name, value, real_value(seen.sample, name))};
 }
 
 }  // namespace
@@ -133,15 +134,29 @@ Guess options_swapped(const Inspection& seen) {
   return {};
 }
 
-// One loss can be fitted by any option, so something else must bear the value out.
+// One loss can be fitted by any option, so the value must be a round one unless something else bears it out.
 Guess option_with_other_value(const Inspection& seen) {
-  if (seen.wrong_gradients().empty() && seen.sampled.size() < 2) return {};
-  for (const std::string& name : real_options(seen.problem.op)) {
-    const std::optional<double> value = value_that_gives_loss(seen, name);
+  const bool has_one_number = seen.wrong_gradients().empty() && (seen.sampled.size() < 2 || seen.evidence.reduced_loss);
+  const std::vector<std::string> real = real_options(seen.problem.op);
+  for (const std::string& name : real) {
+    std::optional<double> value = value_that_gives_loss(seen, name);
+    if (value && has_one_number) value = std::stod(fmt::format("{:.0e}", *value));
     if (!value || *value == real_value(seen.sample, name)) continue;
+    // Any small factor on the loss is also a FastEmit that has no symbols to act on.
+    if (has_one_number && seen.has_gradient() && name == "fastemit_lambda") continue;
     if (gives_outputs(seen, with_option(seen.sample, name, *value))) return other_value_of(seen, name, *value);
   }
-  return {};
+  // k2 has both its smoothing scales on by default.
+  constexpr double usual_scale = 0.1;
+  const bool has_scales = std::ranges::count(real, "am_only_scale") > 0 && can_try_whole_batch(seen);
+  if (!has_scales) return {};
+  const Problem smoothed =
+      with_option(with_option(seen.problem, "am_only_scale", usual_scale), "lm_only_scale", usual_scale);
+  const std::optional<Arrays> answer = seen.is_loss_wrong() ? answer_to(seen, smoothed, false) : std::nullopt;
+  if (!answer || !seen.explains(names::loss, select_sequences(smoothed.op, *answer, seen.sampled).at(names::loss)))
+    return {};
+  return Match{{PatternId::as_if_option_on, {"smoothing"}},
+               "the loss is that for lm_only_scale = am_only_scale = 0.1, k2's defaults"};
 }
 
 Guess other_clamp(const Inspection& seen) {

@@ -28,12 +28,12 @@ bool gives_loss_or_gradient(const Inspection& seen, const Problem& nearby) {
   return seen.has_loss() ? gives_wrong_loss(seen, nearby) : gives_outputs(seen, nearby);
 }
 
-/// Each column of a sequence's logits goes through a softmax over all the padded frames.
-Problem with_softmax_over_frames(Problem problem) {
+/// The softmax takes that axis whole, with its padding.
+Problem with_softmax_over(Problem problem, std::size_t axis) {
   const Shape shape = problem[names::logits].shape();
   std::vector<std::size_t> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
-  std::swap(order[1], order.back());
+  std::swap(order[axis], order.back());
   problem.inputs[names::logits] = problem[names::logits].transposed(order);
   problem = with_rows(problem, to_log_softmax);
   problem.inputs[names::logits] = problem[names::logits].transposed(order);
@@ -88,7 +88,7 @@ Guess other_blank(const Inspection& seen) {
   for (const Index other : {Index{0}, last, blank - 1, blank + 1}) {
     Problem nearby = seen.sample;
     nearby.options.blank = other;
-    if (other == blank || !gives_outputs(seen, nearby)) continue;
+    if (other == blank || !gives_outputs_with_any_labels(seen, nearby)) continue;
     std::string detail = other < blank ? "class_before" : "class_after";
     if (other == last) detail = "last_class";
     if (other == 0) detail = "first_class";
@@ -100,7 +100,8 @@ Guess other_blank(const Inspection& seen) {
 
 Guess shifted_labels(const Inspection& seen) {
   for (const Index shift : {-1, 1}) {
-    if (gives_outputs(seen, with_integers(seen.sample, names::targets, [&](Index label) { return label + shift; })))
+    if (gives_outputs_with_any_labels(
+            seen, with_integers(seen.sample, names::targets, [&](Index label) { return label + shift; })))
       return match(PatternId::as_if_labels_shifted, fmt::format("the outputs are those for each label {:+}", shift));
   }
   return {};
@@ -114,8 +115,8 @@ Guess other_lengths(const Inspection& seen) {
     return with_integers(problem, names::target_lengths, [&](Index) { return sizes.symbols; });
   };
   if (gives_outputs(seen, all_frames)) return match(PatternId::as_if_no_padding);
-  if (gives_outputs(seen, with_all_labels(regrown))) return match(PatternId::as_if_padded_labels);
-  if (gives_outputs(seen, with_all_labels(all_frames)))
+  if (gives_outputs_with_any_labels(seen, with_all_labels(regrown))) return match(PatternId::as_if_padded_labels);
+  if (gives_outputs_with_any_labels(seen, with_all_labels(all_frames)))
     return match(PatternId::as_if_no_padding, "and the padded labels");
   for (const auto& [name, axis] : {std::pair(names::input_lengths, "frames"), {names::target_lengths, "symbols"}}) {
     const Problem shorter =
@@ -140,7 +141,12 @@ Guess other_softmax(const Inspection& seen) {
   if (!as_log_scores(seen.sample)) return {};
   probabilities.options.normalize = false;
   if (gives_wrong_loss(seen, probabilities)) return match(PatternId::as_if_no_logarithm);
-  if (gives_wrong_loss(seen, with_softmax_over_frames(seen.sample))) return match(PatternId::as_if_softmax_over_frames);
+  if (!can_try_whole_batch(seen)) return {};
+  constexpr std::array axes{"sequences", "frames", "positions"};
+  for (std::size_t axis = 0; axis + 1 < seen.problem[names::logits].shape().size(); ++axis) {
+    if (gives_wrong_loss(seen, select_sequences(with_softmax_over(seen.problem, axis), seen.sampled)))
+      return Match{{PatternId::as_if_softmax_over, {axes[axis]}}};
+  }
   return {};
 }
 

@@ -121,6 +121,11 @@ constexpr std::array assemblies{
     Assembly{PatternId::occupancy_term_added, [](double w, double s, double c, double /*p*/) { return w * (s - c); }},
     Assembly{PatternId::softmax_without_occupancy,
              [](double w, double /*s*/, double c, double p) { return w * (p + c); }},
+    Assembly{PatternId::emission_counted_twice, [](double w, double s, double c, double p) { return w * (s + c * p); }},
+    Assembly{PatternId::emission_divided_out,
+             [](double w, double s, double c, double p) { return w * (s + (c == 0 ? 0 : c / p)); }},
+    Assembly{PatternId::gradient_for_probabilities,
+             [](double w, double /*s*/, double c, double p) { return c == 0 ? 0 : w * c / p; }},
 };
 
 bool is_all_zero(const Tensor& tensor) {

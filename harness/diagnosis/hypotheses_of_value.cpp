@@ -142,4 +142,26 @@ Guess cut_off(const Inspection& seen) {
                fmt::format("none that is dropped exceeds {:.2g} of grad_loss", largest_dropped));
 }
 
+Guess clipped(const Inspection& seen) {
+  const std::vector<std::string> gradients = seen.wrong_gradients();
+  if (seen.is_loss_wrong() || gradients.size() != 1) return {};
+  double limit = 0;
+  for (const double value : seen.got.at(gradients[0]).values()) limit = std::fmax(limit, std::abs(value));
+  std::vector<double> values = seen.expected.at(gradients[0]).values();
+  // One element that is too small is always the limit of some clip.
+  const auto is_beyond = [&](double value) { return std::abs(value) > limit; };
+  if (limit == 0 || std::ranges::count_if(values, is_beyond) < 2) return {};
+  for (double& value : values) value = std::clamp(value, -limit, limit);
+  if (!seen.explains(gradients[0], Tensor::of(Dtype::float64, seen.got.at(gradients[0]).shape(), values))) return {};
+  return match(PatternId::gradient_clipped, fmt::format("its limit is {:.4g}", limit));
+}
+
+Guess probability(const Inspection& seen) {
+  constexpr double close = 1e-3;
+  const auto is_probability = [](double got, double right) {
+    return got > 0 && std::abs(std::log(got) + right) < close;
+  };
+  return all_wrong_losses(seen, is_probability) ? match(PatternId::probability_for_loss) : Guess();
+}
+
 }  // namespace losscheck::hypotheses

@@ -171,7 +171,7 @@ Location first_bad_stage(const Evidence& evidence, const SequenceViews& views, I
 void locate(const Evidence& evidence, const BadSequences& bad, Diagnosis& diagnosis) {
   const Index first = bad.all.front();
   SequenceViews views(evidence, first);
-  const bool is_explained = sort_of(diagnosis.pattern.id) != PatternSort::outputs;
+  const bool is_explained = sort_of(diagnosis.pattern.id) == PatternSort::mistake;
   Location location = first_bad_stage(evidence, views, first, is_explained);
   diagnosis.stage = location.stage;
   diagnosis.location = fmt::format("first {}: {}, in sequence {}",

@@ -124,6 +124,16 @@ std::vector<Row> usual_mistakes() {
   const auto loss_plus = [](double more) {
     return changing(names::loss, [=](double loss, const Shape&) { return loss + more; });
   };
+  const auto view_for_transpose = [](Problem& problem) {
+    problem.inputs[names::logits] = problem[names::logits].reshaped({9, 3, 9}).transposed({1, 0, 2});
+  };
+  const auto sum_of_eight = [](std::span<double> row) {
+    const double log_sum = std::log1p(-std::exp(row[8]));
+    for (double& score : row) score -= log_sum;
+  };
+  const Mistake not_centred = changing(names::loss, [](double loss, const Shape& place) {
+    return loss + 0.1 * std::array{2 * 4.0, 3 * 3.0, 2 * 3.5}[place[0]];
+  });
   const Options fastemit{.fastemit_lambda = 0.1};
   const Options smoothed{.lm_only_scale = 0.25, .am_only_scale = 0.1};
   return {
@@ -151,6 +161,20 @@ std::vector<Row> usual_mistakes() {
       {"as_if_softmax", h::softmax_left_out, with_setting("normalize", Index{1}), Op::rnnt, {.normalize = false}},
       {"as_if_softmax_twice", h::other_softmax, solving(second_softmax)},
       {"as_if_no_final_blank", h::other_ends, without_final_blank, Op::rnnt},
+      {"as_if_targets_reversed", h::misread_targets, with_input(names::targets, {3, 2, 4, 3, 2, 4, 2, 3, 2})},
+      {"as_if_targets_packed", h::misread_targets, with_input(names::targets, {2, 3, 4, 4, 4, 2, 3, 3, 2}), Op::rnnt},
+      {"as_if_out_of_order:input_lengths", h::mixed_up_sequences, with_input(names::input_lengths, {9, 8, 7})},
+      {"as_if_of_first_sequence:targets", h::mixed_up_sequences,
+       with_input(names::targets, {2, 3, 4, 2, 3, 4, 2, 3, 4})},
+      {"as_if_other_length:frames", h::any_other_length, with_input(names::input_lengths, {4, 6, 5})},
+      {"as_if_axes_viewed", h::misread_logits, solving(view_for_transpose)},
+      {"as_if_durations:indices", h::misread_durations, with_input(names::durations, {0, 1, 2, 3}), Op::tdt},
+      {"as_if_partial_softmax:first_classes", h::partial_softmax, with_scores(sum_of_eight)},
+      {"as_if_other_centre:first_frame", h::other_centre, not_centred, Op::rnnt, {.delay_penalty = 0.1}},
+      {"probability_for_loss", h::probability,
+       changing(names::loss, [](double loss, const Shape&) { return std::exp(-loss); })},
+      {"gradient_clipped", h::clipped,
+       changing(names::grad, [](double value, const Shape&) { return std::clamp(value, -0.2, 0.2); })},
       {"as_if_unweighted", h::other_weights, with_input(names::grad_loss, {1, 1, 1})},
       {"as_if_unsigned_weights", h::other_weights, with_input(names::grad_loss, {1.7, 0.6, 2.3})},
       {"as_if_first_weight", h::other_weights, with_input(names::grad_loss, {1.7, 1.7, 1.7})},
@@ -238,6 +262,22 @@ TEST_CASE("a reduced loss is tried under other reductions, and for other mistake
         both("as_if_reduction:mean_volume"));
   CHECK(guesses(problem, h::other_blank, {}, reduced(with_setting("blank", Index{0})(problem), Reduction::mean)) ==
         both("as_if_blank:first_class"));
+}
+
+TEST_CASE("slips in the lattice are named, on two frames that can be worked out on paper") {
+  // Three equal classes. One label has three paths, and the same label twice has one path if it needs no blank.
+  Problem problem = case_problem("uniform/ctc");
+  const auto loss = [](double probability) {
+    return Arrays{{names::loss, Tensor::of(Dtype::float64, {1}, {-std::log(probability)})}};
+  };
+  problem.inputs.at(names::logits).set(1, std::log(4.0));
+  problem.inputs.at(names::logits).set(3, std::log(3.0));
+  CHECK(guesses(problem, h::best_path, loss(4.0 / 6 * 3 / 5)).first == "as_if_best_path");
+  problem.inputs[names::targets] = Tensor::of(Dtype::int32, {1, 2}, {1, 1});
+  problem.inputs[names::target_lengths] = Tensor::of(Dtype::int32, {1}, {2});
+  CHECK(guesses(problem, h::skipped_repeats, loss(4.0 / 6 / 5)) == both("as_if_skips_repeats"));
+  CHECK(guesses(problem, h::misread_targets, loss(4.0 / 6 / 5 + 4.0 / 6 * 3 / 5 + 1.0 / 6 / 5)).first ==
+        "as_if_repeats_merged");
 }
 
 TEST_CASE("NaN is traced to the nodes that no path reaches") {
