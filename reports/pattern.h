@@ -123,6 +123,14 @@ enum class PatternId {
   gradient_for_probabilities,
   probability_for_loss,
   gradient_clipped,
+  as_if_other_moves,  ///< The rule.
+  as_if_other_base,   ///< The base.
+  as_if_labels_wrap,  ///< The modulus.
+  as_if_zeros_in_softmax,
+  as_if_next_row,
+  as_if_divided_by,  ///< The divisor.
+  diagonal_jacobian,
+  exp_overflows,          ///< The dtype.
   floored_probabilities,  ///< The floor.
   capped_loss,
   loss_overflows,

@@ -61,7 +61,9 @@ void add_contrast(const Evidence& evidence, Diagnosis& diagnosis) {
   const Index batch = problem.sizes().batch;
   std::vector<Index> bad = find_bad_sequences(evidence).all;
   if (evidence.reduced_loss && batch == 1) bad = {0};
-  if (bad.empty() || !spec(problem.op).is_loss() || sort_of(diagnosis.pattern.id) == PatternSort::mistake) return;
+  // A mistake that spoils the whole batch needs no trigger.
+  const bool is_explained = sort_of(diagnosis.pattern.id) == PatternSort::mistake;
+  if (bad.empty() || !spec(problem.op).is_loss() || (is_explained && std::ssize(bad) == batch)) return;
   std::vector<bool> is_wrong(batch);
   for (const Index b : bad) is_wrong[b] = true;
   const bool is_telling = is_no_coincidence(std::ssize(bad), batch);
@@ -71,6 +73,7 @@ void add_contrast(const Evidence& evidence, Diagnosis& diagnosis) {
     if (!triggers.empty() || feature.sequences(evidence.subject) != is_wrong) continue;
     if (is_telling || speaks_for_itself(feature.trigger.id, diagnosis.pattern.id)) triggers = {feature.trigger};
   }
+  if (is_explained) return;
   if (triggers.empty() && !is_telling) mention_likely_feature(evidence.subject, is_wrong, diagnosis);
   if (triggers.empty() && is_telling) {
     if (const std::optional<Pattern> size = longer_than_the_rest(problem, is_wrong)) triggers = {*size};

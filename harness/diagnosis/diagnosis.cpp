@@ -42,20 +42,23 @@ hypotheses::Match best_match(const Evidence& evidence, const BadSequences& bad) 
       other_reduction, option_off, option_half_applied, option_on, options_swapped, other_weights, gradient_terms,
       softmax_left_out, other_blank, other_lengths, zero_loss, zero_gradient, named_factor, other_softmax, other_ends,
       shifted_labels, rounded_inputs, probability, skipped_repeats, overwritten_repeats, other_centre,
-      window_not_offset, misread_durations, other_shares, partial_softmax, best_path, mixed_up_sequences,
-      misread_targets, misread_logits,
+      window_not_offset, misread_durations, other_shares, partial_softmax, other_moves, other_scores, best_path,
+      mixed_up_sequences, misread_targets, misread_logits,
       // Mistakes with a number to be fitted.
       floored, capped, constant_factor, constant_offset, option_with_other_value, other_clamp, clipped,
       any_other_length,
       // Descriptions.
-      negative, not_finite, cut_off, past_boundary, one_slice, rounded_stage};
+      exp_overflows, rounded_losses, negative, not_finite, cut_off, past_boundary, one_slice, rounded_stage};
   const Inspection seen(evidence, bad);
   for (const auto hypothesis : order) {
     if (const Guess found = hypothesis(seen)) return *found;
   }
+  const bool reaches_padding =
+      std::ranges::any_of(seen.wrong, [](const auto& entry) { return entry.second.in_padding > 0; });
   const std::string tried = seen.is_affordable() ? "none of the usual mistakes gives these values"
                                                  : "it is too large to try all the usual mistakes on";
-  return match(which_outputs(seen), tried + direction_of_loss(seen));
+  return match(which_outputs(seen),
+               tried + direction_of_loss(seen) + (reaches_padding ? "; the padding is not 0 either" : ""));
 }
 
 }  // namespace

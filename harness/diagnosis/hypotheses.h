@@ -55,6 +55,10 @@ Guess partial_softmax(const Inspection& seen);
 Guess other_shares(const Inspection& seen);
 Guess window_not_offset(const Inspection& seen);
 Guess other_centre(const Inspection& seen);
+Guess other_scores(const Inspection& seen);
+
+// Paths may make other moves: hypotheses_of_moves.cpp.
+Guess other_moves(const Inspection& seen);
 
 // The right terms were weighed wrongly: hypotheses_of_scale.cpp.
 Guess other_reduction(const Inspection& seen);
@@ -73,11 +77,13 @@ Guess not_finite(const Inspection& seen);
 Guess zero_gradient(const Inspection& seen);
 Guess cut_off(const Inspection& seen);
 Guess clipped(const Inspection& seen);
+Guess exp_overflows(const Inspection& seen);
 Guess probability(const Inspection& seen);
 
 // They are rounded too coarsely: hypotheses_of_precision.cpp.
 Guess marginal(const Inspection& seen);
 Guess rounded_outputs(const Inspection& seen);
+Guess rounded_losses(const Inspection& seen);
 Guess rounded_inputs(const Inspection& seen);
 Guess rounded_stage(const Inspection& seen);
 

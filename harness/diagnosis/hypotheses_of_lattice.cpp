@@ -61,6 +61,22 @@ Problem with_unshared_hat(const Problem& problem) {
   return scores;
 }
 
+/// Each label takes the score that its class has in the next row of the frame.
+Problem with_labels_from_next_row(Problem scores) {
+  const Sizes sizes = scores.sizes();
+  Tensor& logits = scores.inputs[names::logits] = scores[names::logits].clone();
+  for (Index b = 0; b < sizes.batch; ++b) {
+    const std::vector<Index> labels = scores.labels(b);
+    for (Index t = 0; t < scores.frames(b); ++t) {
+      for (Index u = 0; u < std::ssize(labels); ++u) {
+        const Index at = ((b * sizes.frames + t) * (sizes.symbols + 1) + u) * sizes.classes + labels[u];
+        logits.set(at, logits.get(at + sizes.classes));
+      }
+    }
+  }
+  return scores;
+}
+
 }  // namespace
 
 // With every score times a huge number, the sum over the paths is that of the best one.
@@ -130,6 +146,15 @@ Guess partial_softmax(const Inspection& seen) {
       return Match{{PatternId::as_if_partial_softmax, {"first_classes"}},
                    fmt::format("it sums {} of {}", count, classes)};
   }
+  // A masked load fills the rest of its block with 0, not with -inf.
+  std::set<Index> padded_sizes;
+  for (Index block = 4; block <= std::max<Index>(2 * classes, 128); block *= 2)
+    padded_sizes.insert((classes + block - 1) / block * block);
+  for (const Index padded : padded_sizes) {
+    const double log_zeros = std::log(static_cast<double>(padded - classes));
+    if (padded > classes && fits([&](std::span<double> row) { return log_sum(std::array{log_sum(row), log_zeros}); }))
+      return match(PatternId::as_if_zeros_in_softmax, fmt::format("it sums {} in place of {}", padded, classes));
+  }
   const auto without_blank = [&](std::span<double> row) {
     std::vector<double> others(row.begin(), row.end());
     others[seen.problem.options.blank] = -HUGE_VAL;
@@ -186,6 +211,21 @@ Guess other_centre(const Inspection& seen) {
     if (seen.explains(names::loss, losses)) return Match{{PatternId::as_if_other_centre, {name}}};
   }
   return {};
+}
+
+Guess other_scores(const Inspection& seen) {
+  const std::optional<Problem> scores = seen.is_loss_wrong() ? sampled_scores(seen) : std::nullopt;
+  if (!scores) return {};
+  for (const int base : {2, 10}) {
+    const auto rebased = [&](std::span<double> row) {
+      for (double& score : row) score /= std::log(base);
+    };
+    if (gives_wrong_loss(seen, with_rows(*scores, rebased)))
+      return Match{{PatternId::as_if_other_base, {std::to_string(base)}}};
+  }
+  const bool has_all_rows = spec(scores->op).lattice.has_row_per_node && !scores->has_windows();
+  return has_all_rows && gives_wrong_loss(seen, with_labels_from_next_row(*scores)) ? match(PatternId::as_if_next_row)
+                                                                                    : Guess();
 }
 
 }  // namespace losscheck::hypotheses

@@ -78,6 +78,22 @@ Guess rounded_outputs(const Inspection& seen) {
   return {};
 }
 
+// A lattice in half precision spoils the gradient altogether, and shows in the loss alone.
+Guess rounded_losses(const Inspection& seen) {
+  constexpr double largest_error = 0.05;
+  const auto losses = seen.wrong_losses();
+  for (const Dtype half : {Dtype::bfloat16, Dtype::float16}) {
+    const auto is_rounded = [&](const auto& loss) {
+      const auto [got, right] = loss;
+      return is_held_by(half, Tensor::of(Dtype::float64, {}, {got})) && std::abs(got / right - 1) < largest_error;
+    };
+    const bool was_due = seen.got.contains(names::loss) && seen.got.at(names::loss).dtype() == half;
+    if (!was_due && !losses.empty() && std::ranges::all_of(losses, is_rounded))
+      return as_precise_as(half, fmt::format("every wrong loss is a number that {} holds", facts(half).name));
+  }
+  return {};
+}
+
 Guess rounded_inputs(const Inspection& seen) {
   constexpr double largest_error = 0.3;
   if (seen.relative_error() > largest_error || !seen.is_affordable()) return {};

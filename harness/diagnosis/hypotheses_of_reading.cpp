@@ -120,6 +120,13 @@ Guess misread_targets(const Inspection& seen) {
   if (fits(after_a_blank))
     return Match{{PatternId::as_if_targets_moved, {"early"}}, "the blank comes first, as in a decoder's input"};
   if (fits([](Target& labels) { std::ranges::reverse(labels); })) return match(PatternId::as_if_targets_reversed);
+  for (const Index modulus : {Index{1} << 16U, Index{1} << 8U, Index{1} << 7U}) {
+    const auto wrapped = [&](Target& labels) {
+      for (Index& label : labels) label %= modulus;
+    };
+    if (modulus < seen.sizes.classes && fits(wrapped))
+      return Match{{PatternId::as_if_labels_wrap, {std::to_string(modulus)}}};
+  }
   if (!can_try_whole_batch(seen) || seen.sizes.symbols == 0) return {};
 
   const Problem& problem = seen.problem;

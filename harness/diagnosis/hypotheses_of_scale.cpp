@@ -121,6 +121,7 @@ constexpr std::array assemblies{
     Assembly{PatternId::occupancy_term_added, [](double w, double s, double c, double /*p*/) { return w * (s - c); }},
     Assembly{PatternId::softmax_without_occupancy,
              [](double w, double /*s*/, double c, double p) { return w * (p + c); }},
+    Assembly{PatternId::diagonal_jacobian, [](double w, double /*s*/, double c, double p) { return w * c * (1 - p); }},
     Assembly{PatternId::emission_counted_twice, [](double w, double s, double c, double p) { return w * (s + c * p); }},
     Assembly{PatternId::emission_divided_out,
              [](double w, double s, double c, double p) { return w * (s + (c == 0 ? 0 : c / p)); }},
@@ -143,6 +144,21 @@ Guess other_reduction(const Inspection& seen) {
     if (explains_by_factors(seen, factors))
       return Match{{PatternId::as_if_reduction, {name}},
                    fmt::format("the loss is right under --set reduction={}", name)};
+  }
+  // Each sequence's quantities take a pass over the batch.
+  constexpr Index most_sequences = 1024;
+  if (seen.sizes.batch > most_sequences) return {};
+  const auto feasible = static_cast<double>(seen.evidence.subject.sequences_with_a_path().size());
+  std::map<std::string, Factors> by_divisor;
+  for (Index b = 0; b < seen.sizes.batch; ++b) {
+    auto divisors = quantities_of(seen, b);
+    divisors.emplace_back("feasible_sequences", feasible);
+    for (const auto& [name, divisor] : divisors) by_divisor[name].push_back(1 / (divisor * reduced->weights[b]));
+  }
+  for (const char* name :
+       {"batch_size*input_length", "input_length", "all_frames", "target_length", "feasible_sequences"}) {
+    if (by_divisor.contains(name) && explains_by_factors(seen, by_divisor.at(name)))
+      return Match{{PatternId::as_if_divided_by, {name}}};
   }
   return {};
 }

@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "harness/diagnosis/edits.h"
 #include "harness/diagnosis/hypotheses.h"
 
 namespace losscheck::hypotheses {
@@ -162,6 +163,26 @@ Guess probability(const Inspection& seen) {
     return got > 0 && std::abs(std::log(got) + right) < close;
   };
   return all_wrong_losses(seen, is_probability) ? match(PatternId::probability_for_loss) : Guess();
+}
+
+Guess exp_overflows(const Inspection& seen) {
+  // An infinite loss has too many other causes.
+  if (!all_wrong_losses(seen, [](double got, double right) { return std::isnan(got) && std::isfinite(right); }))
+    return {};
+  std::vector<double> largest(seen.sizes.batch, -HUGE_VAL);
+  for_each_row(seen.problem, [&](Index b, std::span<const double> row) {
+    largest[b] = std::fmax(largest[b], std::ranges::max(row));
+  });
+  for (const Dtype dtype : {seen.problem.dtype(), Dtype::float32}) {
+    const double limit = std::log(facts(dtype).largest);
+    std::vector<Index> overflowing = span_of(0, seen.sizes.batch);
+    std::erase_if(overflowing, [&](Index b) { return !(largest[b] > limit && largest[b] < HUGE_VAL); });
+    if (overflowing.empty() || overflowing != seen.bad.all) continue;
+    return Match{{PatternId::exp_overflows, {facts(dtype).name}},
+                 fmt::format("sequence {} has a logit of {:.4g}, and the limit is {:.4g}", seen.bad.worst,
+                             largest[seen.bad.worst], limit)};
+  }
+  return {};
 }
 
 }  // namespace losscheck::hypotheses

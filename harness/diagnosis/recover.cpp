@@ -89,6 +89,8 @@ class Recovery {
       node = unused_gradient / unused_mass;
       node_slack = row_slack / unused_mass;
     }
+    // Without a softmax term, a frame's row can be read in two ways.
+    if (has_row_per_frame_ && std::abs(node) <= node_slack) return Row::unreadable;
     constexpr double loose = 0.01;
     is_determined_ &= unused_mass > 0 && node_slack < loose;
     for (Index v = 0; v < classes_; ++v) {

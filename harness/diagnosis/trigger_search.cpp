@@ -121,7 +121,10 @@ class TriggerSearch {
     for (const Suspect& suspect : suspects_) {
       // Whatever gives the sequence a path is a way to take that feature away, even if its own ways found none.
       const bool gives_path = lacks_path && suspect.feature > &*no_path && !suspect.can_go_without_taking(*no_path);
-      if (gives_path && std::ranges::none_of(needed, is_no_path)) needed.push_back(*no_path);
+      const auto says_so = [&](const Feature& feature) {
+        return is_no_path(feature) || feature.trigger.id == PatternId::only_no_frames;
+      };
+      if (gives_path && std::ranges::none_of(needed, says_so)) needed.push_back(*no_path);
       if (gives_path) continue;
       const auto is_behind_it = [&](const Suspect& other) {
         // An option that makes a loss large is worth naming beside that.

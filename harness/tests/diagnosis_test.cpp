@@ -134,6 +134,9 @@ std::vector<Row> usual_mistakes() {
   const Mistake not_centred = changing(names::loss, [](double loss, const Shape& place) {
     return loss + 0.1 * std::array{2 * 4.0, 3 * 3.0, 2 * 3.5}[place[0]];
   });
+  const auto to_base_ten = [](std::span<double> row) {
+    for (double& score : row) score /= std::numbers::ln10;
+  };
   const Options fastemit{.fastemit_lambda = 0.1};
   const Options smoothed{.lm_only_scale = 0.25, .am_only_scale = 0.1};
   return {
@@ -171,6 +174,7 @@ std::vector<Row> usual_mistakes() {
       {"as_if_durations:indices", h::misread_durations, with_input(names::durations, {0, 1, 2, 3}), Op::tdt},
       {"as_if_partial_softmax:first_classes", h::partial_softmax, with_scores(sum_of_eight)},
       {"as_if_other_centre:first_frame", h::other_centre, not_centred, Op::rnnt, {.delay_penalty = 0.1}},
+      {"as_if_other_base:10", h::other_scores, with_scores(to_base_ten)},
       {"probability_for_loss", h::probability,
        changing(names::loss, [](double loss, const Shape&) { return std::exp(-loss); })},
       {"gradient_clipped", h::clipped,
@@ -273,11 +277,22 @@ TEST_CASE("slips in the lattice are named, on two frames that can be worked out 
   problem.inputs.at(names::logits).set(1, std::log(4.0));
   problem.inputs.at(names::logits).set(3, std::log(3.0));
   CHECK(guesses(problem, h::best_path, loss(4.0 / 6 * 3 / 5)).first == "as_if_best_path");
+  CHECK(guesses(problem, h::other_moves, loss(4.0 / 6 * 3 / 5 + 1.0 / 6 / 5)) == both("as_if_other_moves:no_stay"));
   problem.inputs[names::targets] = Tensor::of(Dtype::int32, {1, 2}, {1, 1});
   problem.inputs[names::target_lengths] = Tensor::of(Dtype::int32, {1}, {2});
   CHECK(guesses(problem, h::skipped_repeats, loss(4.0 / 6 / 5)) == both("as_if_skips_repeats"));
   CHECK(guesses(problem, h::misread_targets, loss(4.0 / 6 / 5 + 4.0 / 6 * 3 / 5 + 1.0 / 6 / 5)).first ==
         "as_if_repeats_merged");
+}
+
+TEST_CASE("a last blank that passes the last frame is named") {
+  // One frame, no symbols, three equal classes and durations of 0, 1 and 2: the one right path has 1/3 of 1/3.
+  Recipe recipe;
+  recipe.op = Op::tdt;
+  recipe.logits = Logits::constant;
+  recipe.given = {{names::durations, Tensor::of(Dtype::int32, {3}, {0, 1, 2})}};
+  const Arrays outputs{{names::loss, Tensor::of(Dtype::float64, {1}, {-std::log(2.0 / 9)})}};
+  CHECK(guesses(generate(recipe, 0, Dtype::float64), h::other_moves, outputs).first == "as_if_other_moves:overshoot");
 }
 
 TEST_CASE("NaN is traced to the nodes that no path reaches") {

@@ -137,9 +137,9 @@ def test_optax_passes_ordinary_problems(verify):
 
 
 def test_the_known_faults_of_pytorch_are_found(divergences):
-    found = divergences(
-        "--candidate torch --device cpu --dtype float64 --seed 0 --case options/ctc --case masked --case infeasible --case uniform --check accuracy,bad_input"
-    )
+    run = "--candidate torch --device cpu --dtype float64 --seed 0"
+    found = divergences(f"{run} --case options/ctc --case masked --case infeasible --check accuracy")
+    found += divergences(f"{run} --case uniform --check bad_input --fail-fast")
     assert {(one["case"], *one["trigger_ids"], one["pattern_id"]) for one in found} >= {
         ("options/ctc/normalize=0", "only_with_option:normalize=0", "gradient_for_logits"),
         ("masked/ctc", "only_masked_class", "unexpected_nan"),
