@@ -232,8 +232,10 @@ bool Runner::finish(Prepared& prepared, Table& table) {
   for (const std::string& notice : prepared.job.notices) add_notice(notice);
   for (const std::string& spec : prepared.job.candidates) {
     Entrant& entrant = entrants_.at(spec);
-    if (prepared.put_off && !is_declined_again(prepared, entrant))
-      make_subject(prepared, *std::exchange(prepared.put_off, {}));
+    if (prepared.put_off && !is_declined_again(prepared, entrant)) {
+      make_subject(prepared, *prepared.put_off);
+      prepared.put_off.reset();
+    }
     Judged judged = prepared.judged.contains(spec) ? std::move(prepared.judged.at(spec)) : judge_one(prepared, entrant);
     find_triggers(prepared, entrant, judged);
     Judgement& judgement = judged.judgement;
